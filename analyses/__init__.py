@@ -1,0 +1,1 @@
+"""The studies: one papermill notebook each, and what they share."""

@@ -1,0 +1,81 @@
+"""Automatic debiased machine learning: name a target that is linear in a regression, and get an interval."""
+
+from rieszlib import datasets
+from rieszlib.estimands import (
+    ATE,
+    ATT,
+    LATE,
+    TSM,
+    AdditiveShift,
+    AverageDerivative,
+    Estimand,
+    Functional,
+    LocalShift,
+    Point,
+    PolicyValue,
+    StochasticIntervention,
+    Terms,
+)
+from rieszlib.estimation.dml import dml
+from rieszlib.inference.diagnostics import Diagnosis
+from rieszlib.inference.plots import plot_estimates
+from rieszlib.inference.result import Result
+from rieszlib.learners.boosting import RieszBoost
+from rieszlib.learners.external import ByArm, Fixed
+from rieszlib.learners.forest import RieszForest
+from rieszlib.learners.kernel import AdversarialRiesz, RieszKernel
+from rieszlib.learners.linear import RieszLinear
+from rieszlib.learners.moment_forest import MomentForest
+from rieszlib.learners.network import RieszMLP
+from rieszlib.learners.propensity import PropensityRiesz
+from rieszlib.learners.stack import RieszStack
+from rieszlib.losses import (
+    BernoulliLoss,
+    BoundedSquaredLoss,
+    BregmanLoss,
+    KLLoss,
+    LogisticLoss,
+    Loss,
+    SquaredLoss,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ATE",
+    "ATT",
+    "LATE",
+    "TSM",
+    "AdditiveShift",
+    "AdversarialRiesz",
+    "AverageDerivative",
+    "BernoulliLoss",
+    "BoundedSquaredLoss",
+    "BregmanLoss",
+    "ByArm",
+    "Diagnosis",
+    "Estimand",
+    "Fixed",
+    "Functional",
+    "KLLoss",
+    "LocalShift",
+    "LogisticLoss",
+    "Loss",
+    "MomentForest",
+    "Point",
+    "PolicyValue",
+    "PropensityRiesz",
+    "Result",
+    "RieszBoost",
+    "RieszForest",
+    "RieszKernel",
+    "RieszLinear",
+    "RieszMLP",
+    "RieszStack",
+    "SquaredLoss",
+    "StochasticIntervention",
+    "Terms",
+    "datasets",
+    "dml",
+    "plot_estimates",
+]

@@ -1,0 +1,140 @@
+"""Turning a table into a matrix: numbers as they are, categories as indicators, gaps filled and flagged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Array, Column
+from rieszlib.data.table import MAX_DISCRETE_VALUES, column, is_numeric, levels, listing, numbers
+
+MAX_LEVELS = 2_000
+MAX_CELLS = 500_000_000  # rows, evaluation points included, times encoded columns: 4 GB
+NUMBER_WITH_TRIMMINGS = r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*\s*(?:%|[$€£]|[^\W\d]{1,8})?\s*"
+DECIMAL_COMMA = r"\s*[-+]?\d+,\d+\s*"
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number, date or duration. Gaps get the median and, if training saw any, an indicator."""
+
+    name: Column
+    fill: float
+    flag_missing: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [str(self.name), f"{self.name} missing"][: 1 + self.flag_missing]
+
+    def encode(self, values: pd.Series) -> Array:
+        amounts = _amounts(values)
+        missing = np.isnan(amounts)
+        return np.column_stack([np.where(missing, self.fill, amounts), missing][: 1 + self.flag_missing])
+
+
+@dataclass(frozen=True)
+class Category:
+    """An indicator for each level, or one for the second of two. An unseen level gets none."""
+
+    name: Column
+    levels: Sequence[Any]
+    flag_missing: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        binary = len(self.levels) == 2
+        names = [str(self.name)] if binary else [f"{self.name} = {level}" for level in self.levels]
+        return names + [f"{self.name} missing"] * self.flag_missing
+
+    def codes(self, values: pd.Series) -> Array:
+        """Each value's position among the levels, or −1. True and 1 are one level."""
+        codes, distinct = pd.factorize(values)
+        position = {level: index for index, level in enumerate(self.levels)}
+        return np.array([position.get(value, -1) for value in distinct] + [-1])[codes]
+
+    def encode(self, values: pd.Series) -> Array:
+        indicators = self.codes(values)[:, None] == np.arange(len(self.levels) == 2, len(self.levels))
+        return np.column_stack([indicators, values.isna()]) if self.flag_missing else indicators
+
+
+class Encoder:
+    """Encodes any table in the way that the given one calls for. ``given`` sets some columns' coding."""
+
+    def __init__(self, data: pd.DataFrame, columns: Sequence[Column], given: Sequence[Category] = ()) -> None:
+        preset = {coding.name: coding for coding in given}
+        self.codings = {name: preset.get(name) or _coding(column(data, name, "covariate")) for name in columns}
+        self.names = [name for coding in self.codings.values() for name in coding.names]
+        edges = np.cumsum([0] + [len(coding.names) for coding in self.codings.values()])
+        self.slices = {name: slice(edges[i], edges[i + 1]) for i, name in enumerate(self.codings)}
+
+    def encode(self, data: pd.DataFrame) -> Array:
+        check_size(len(data), len(self.names))
+        matrix = np.empty((len(data), len(self.names)))
+        for name, coding in self.codings.items():
+            matrix[:, self.slices[name]] = coding.encode(column(data, name, "covariate"))
+        return matrix
+
+
+def check_size(rows: int, width: int) -> None:
+    """Refuse a matrix that would not fit in memory."""
+    if rows * width > MAX_CELLS:
+        raise ValueError(
+            f"{rows:,} rows and evaluation points by {width:,} encoded columns is past the limit of "
+            f"{MAX_CELLS:,} cells. Merge rare levels, drop covariates or use fewer evaluation points."
+        )
+
+
+def _is_time(values: pd.Series) -> bool:
+    kinds = {"date", "datetime", "datetime64", "timedelta", "timedelta64", "period"}
+    return values.dtype.kind in "mM" or pd.api.types.infer_dtype(values) in kinds
+
+
+def _amounts(values: pd.Series) -> Array:
+    """Numbers as floats; dates and durations in days."""
+    if _is_time(values):
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.start_time
+        if values.dtype.kind != "m" and pd.api.types.infer_dtype(values) != "timedelta":
+            values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
+        values = pd.to_timedelta(values).dt.total_seconds() / 86_400
+    return numbers(values, "covariate")
+
+
+def _coding(values: pd.Series) -> Amount | Category:
+    name, missing = values.name, values.isna()
+    if missing.all():
+        raise ValueError(f"The covariate {name!r} is missing in every row. Leave it out.")
+    if is_numeric(values) or _is_time(values):
+        return Amount(name, float(np.nanmedian(_amounts(values))), bool(missing.any()))
+    counts = values.value_counts().loc[lambda counts: counts > 0]
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        _refuse_numbers_as_text(name, counts)
+    if len(counts) > max(MAX_DISCRETE_VALUES, counts.sum() / 2):
+        raise ValueError(
+            f"The covariate {name!r} has {len(counts):,} different values in {counts.sum():,} rows, such as "
+            f"{listing(counts.index[:2])}: it looks like an identifier. Leave it out, or if it holds "
+            "amounts or dates, convert it."
+        )
+    if len(counts) > MAX_LEVELS:
+        raise ValueError(
+            f"The covariate {name!r} has {len(counts):,} levels; the limit is {MAX_LEVELS:,}. Merge rare ones."
+        )
+    return Category(name, levels(values), bool(missing.any()))
+
+
+def _refuse_numbers_as_text(name: Column, counts: pd.Series) -> None:
+    """Text that is nearly all numbers may be amounts or codes. Only the user knows which."""
+    text, share = counts.index.astype(str).to_series(), counts.to_numpy() / counts.sum()
+    plain = pd.to_numeric(text, errors="coerce").notna().to_numpy()
+    trimmed = text.str.fullmatch(NUMBER_WITH_TRIMMINGS).to_numpy(bool)
+    many = len(counts) > MAX_DISCRETE_VALUES
+    if share[plain | trimmed].sum() < 0.8 and (plain | trimmed).sum() <= MAX_DISCRETE_VALUES:
+        return
+    if many or text.str.fullmatch(DECIMAL_COMMA).any() or (share[plain].sum() >= 0.8 and not plain.all()):
+        also = ", or is an identifier to leave out" if len(counts) > counts.sum() / 2 else ""
+        raise ValueError(
+            f"The covariate {name!r} is text that is nearly all numbers, such as {text.iloc[plain.argmin()]!r}"
+            f"{also}. Convert it with pandas.to_numeric or, if these are codes, with .astype('category')."
+        )

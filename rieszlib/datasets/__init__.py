@@ -1,0 +1,23 @@
+"""Public data sets (``load_*``), and simulated designs with a known truth (``make_*``)."""
+
+from rieszlib.datasets.designs import Design, make_binary, make_dose, make_instrument, make_levels
+from rieszlib.datasets.public import (
+    NHEFS_COVARIATES,
+    PENSION_COVARIATES,
+    DataUnavailable,
+    load_401k,
+    load_nhefs,
+)
+
+__all__ = [
+    "NHEFS_COVARIATES",
+    "PENSION_COVARIATES",
+    "DataUnavailable",
+    "Design",
+    "load_401k",
+    "load_nhefs",
+    "make_binary",
+    "make_dose",
+    "make_instrument",
+    "make_levels",
+]

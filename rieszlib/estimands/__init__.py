@@ -1,0 +1,22 @@
+"""Estimands: targets θ = E[m(W; g)] / E[share] with m linear in the regression g."""
+
+from rieszlib.estimands.base import Estimand, Point, Terms
+from rieszlib.estimands.doses import AdditiveShift, AverageDerivative, LocalShift, StochasticIntervention
+from rieszlib.estimands.functional import Functional
+from rieszlib.estimands.levels import ATE, ATT, LATE, TSM, PolicyValue
+
+__all__ = [
+    "ATE",
+    "ATT",
+    "LATE",
+    "TSM",
+    "AdditiveShift",
+    "AverageDerivative",
+    "Estimand",
+    "Functional",
+    "LocalShift",
+    "Point",
+    "PolicyValue",
+    "StochasticIntervention",
+    "Terms",
+]

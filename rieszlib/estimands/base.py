@@ -1,0 +1,73 @@
+"""What every estimand is: a set of weighted evaluation points."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Array, Column, HoldsFunctions
+from rieszlib.data.table import show
+
+
+class Point(NamedTuple):
+    """The term ``weight * g(row with changes)``. Each value is a scalar or has one entry a row."""
+
+    weight: Array | float
+    changes: dict[Column, Any]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """m(W; g) = share · (offset + Σ weight · g(point)), and θ = E[m] / E[share].
+
+    ``notes`` are sentences that the result should show.
+    """
+
+    points: Sequence[Point]
+    offset: Array | float = 0.0
+    share: Array | float = 1.0
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Estimand(ABC, HoldsFunctions):
+    """The base class of estimands. A new one is a frozen dataclass with ``terms`` and ``formula``."""
+
+    @abstractmethod
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        """The evaluation points for each row of the table."""
+
+    @property
+    @abstractmethod
+    def formula(self) -> str:
+        """The target in symbols."""
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        """Check that the table can answer, and fix the settings that depend on it."""
+        return self
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}: {self.formula}"
+
+    def __repr__(self) -> str:
+        given = [(f.name, getattr(self, f.name)) for f in fields(self) if getattr(self, f.name) is not f.default]
+        return f"{type(self).__name__}({', '.join(f'{name}={describe(value)}' for name, value in given)})"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+
+def describe(value: Any) -> str:
+    """An argument in a few characters: a function by its name, a scipy distribution as its call."""
+    if hasattr(value, "dist"):
+        arguments = [*map(describe, value.args), *(f"{k}={describe(v)}" for k, v in value.kwds.items())]
+        return f"{value.dist.name}({', '.join(arguments)})"
+    if isinstance(value, np.ndarray | pd.Series):
+        return "…"
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else show(value)

@@ -1,0 +1,157 @@
+"""Estimands that set a treatment to one of its levels."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Column
+from rieszlib.data.table import complete_column, is_discrete, is_ordered, levels, listing, per_row, show
+from rieszlib.estimands.base import Estimand, Point, Terms
+
+
+def treatment_levels(data: pd.DataFrame, treatment: Column, wanted: Iterable[Any] = ()) -> list[Any]:
+    """The levels of a discrete treatment, which must include the ``wanted`` ones."""
+    values = complete_column(data, treatment, "treatment")
+    if not is_discrete(values):
+        raise ValueError(
+            f"The treatment {treatment!r} is continuous ({values.nunique():,} values), so the effect of one "
+            "level cannot be learned. Use AdditiveShift, AverageDerivative or StochasticIntervention, or if "
+            "the values are codes, convert them with .astype('category')."
+        )
+    found = levels(values)
+    if len(found) < 2:
+        raise ValueError(f"The treatment {treatment!r} is {show(found[0])} in every row. It must vary.")
+    if absent := [level for level in wanted if level not in found]:
+        raise ValueError(f"{treatment!r} is never {listing(absent)}. Its levels are {listing(found)}.")
+    return found
+
+
+@dataclass(frozen=True, repr=False)
+class ATE(Estimand):
+    """The average treatment effect, E[g(treated, X) − g(control, X)].
+
+    Of two ordered levels, the larger is the treated one. Text needs ``treated``, and more than two
+    levels need ``treated`` and ``control``.
+
+    >>> print(ATE("dose", treated="high", control="none"))
+    ATE: E[g(dose='high', X) − g(dose='none', X)]
+    """
+
+    treatment: Column
+    treated: Any = None
+    control: Any = None
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        named = [level for level in (self.treated, self.control) if level is not None]
+        found = treatment_levels(data, self.treatment, named)
+        others = [level for level in found if level not in named]
+        if len(named) == 2 and self.treated == self.control:
+            raise ValueError(f"treated and control are both {show(self.treated)}. Name two different levels.")
+        if len(named) < 2 and (len(found) > 2 or not (named or is_ordered(data[self.treatment]))):
+            ask = "treated= and control=" if len(found) > 2 else "treated="
+            raise ValueError(f"{self.treatment!r} has the levels {listing(found)}. Choose with {ask}.")
+        treated = others.pop() if self.treated is None else self.treated
+        return replace(self, treated=treated, control=others.pop() if self.control is None else self.control)
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        return Terms([Point(1, {self.treatment: self.treated}), Point(-1, {self.treatment: self.control})])
+
+    def _at(self, role: str) -> str:
+        level = getattr(self, role)
+        return f"{self.treatment}={role if level is None else show(level)}"
+
+    @property
+    def formula(self) -> str:
+        return f"E[g({self._at('treated')}, X) − g({self._at('control')}, X)]"
+
+
+@dataclass(frozen=True, repr=False)
+class ATT(ATE):
+    """The effect on the treated, E[g(treated, X) − g(control, X) | A = treated]. Levels are as in `ATE`."""
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        return replace(super().terms(data, rng), share=data[self.treatment].to_numpy() == self.treated)
+
+    @property
+    def formula(self) -> str:
+        return f"{super().formula[:-1]} | {self._at('treated')}]"
+
+
+@dataclass(frozen=True, repr=False)
+class TSM(Estimand):
+    """The treatment-specific mean, E[g(level, X)]: the mean outcome had everyone received ``level``."""
+
+    treatment: Column
+    level: Any
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        treatment_levels(data, self.treatment, [self.level])
+        return self
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        return Terms([Point(1, {self.treatment: self.level})])
+
+    @property
+    def formula(self) -> str:
+        return f"E[g({self.treatment}={show(self.level)}, X)]"
+
+
+@dataclass(frozen=True, repr=False)
+class PolicyValue(Estimand):
+    """The mean outcome under a rule, E[g(policy(X), X)]. ``policy`` maps the table to a level for each row.
+
+    >>> print(PolicyValue("a", lambda d: d.age > 50))
+    PolicyValue: E[g(a=policy(X), X)]
+    """
+
+    treatment: Column
+    policy: Callable[[pd.DataFrame], Any]
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        if not callable(self.policy):
+            raise TypeError("policy must be a function of the table. For one level in every row, use TSM.")
+        treatment_levels(data, self.treatment, pd.unique(per_row(self.policy(data), data, "policy")))
+        return self
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        return Terms([Point(1, {self.treatment: per_row(self.policy(data), data, "policy")})])
+
+    @property
+    def formula(self) -> str:
+        return f"E[g({self.treatment}=policy(X), X)]"
+
+
+@dataclass(frozen=True, repr=False)
+class LATE(Estimand):
+    """The effect on compliers: the instrument's ATE on the outcome over its ATE on the treatment.
+
+    Both columns have two ordered levels. The ratio is not linear in g, so only `dml` takes it.
+    """
+
+    treatment: Column
+    instrument: Column
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        if self.treatment == self.instrument:
+            raise ValueError(f"{self.treatment!r} cannot be its own instrument. Use ATE.")
+        for role, name in (("treatment", self.treatment), ("instrument", self.instrument)):
+            values = complete_column(data, name, role)
+            if values.nunique() != 2 or not is_ordered(values):
+                raise ValueError(
+                    f"LATE needs a {role} with two ordered levels, such as 0 and 1, but {name!r} has "
+                    f"{listing(levels(values))}. Recode it."
+                )
+        return self
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        raise ValueError(
+            "LATE is a ratio of two effects and has no representer of its own. Pass it to dml, or give the "
+            f"learner ATE({self.instrument!r}), whose representer serves both."
+        )
+
+    @property
+    def formula(self) -> str:
+        return f"ATE of {self.instrument} on the outcome / ATE of {self.instrument} on {self.treatment}"

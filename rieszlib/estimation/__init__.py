@@ -1,0 +1,1 @@
+"""From a table and learners to a result."""

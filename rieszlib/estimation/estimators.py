@@ -1,0 +1,57 @@
+"""The four estimators, as per-row scores from the values of g and α at the sites."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+
+from rieszlib._types import Array
+from rieszlib.inference.scores import Scores
+from rieszlib.rows import Rows
+
+METHODS = ("plug-in", "weighted", "one-step", "tmle")
+
+
+def scores(rows: Rows, g: Array, alpha: Array) -> Scores:
+    """``rows`` is the regression problem. The offset belongs to every estimate."""
+    assert rows.outcome is not None
+    y, n = rows.outcome, rows.n
+    share = np.broadcast_to(rows.terms.share / rows.mean_share, n)
+    offset, weight = share * rows.terms.offset, alpha[:n] * rows.observed
+
+    def debiased(g: Array) -> Array:
+        return offset + rows.m(g) + weight * (y - g[:n])
+
+    numerators = (offset + rows.m(g), offset + weight * y, debiased(g), debiased(targeted(rows, g, alpha)))
+    residual = np.where(rows.observed, y - g[:n], 0.0)
+    return Scores(
+        dict(zip(METHODS, numerators, strict=True)),
+        dict.fromkeys(METHODS, share),
+        weight,
+        rows.m(alpha),
+        residual,
+    )
+
+
+def targeted(rows: Rows, g: Array, alpha: Array) -> Array:
+    """g moved along α until Σ α(Y − g) is zero: on the logit scale if the outcome is binary or within [0, 1]."""
+    assert rows.outcome is not None
+    n, y, seen = rows.n, rows.outcome, rows.outcome[rows.observed]
+    weight = rows.D[:n] * alpha[:n]
+    if not weight.any():
+        return g
+    low, high = (seen.min(), seen.max()) if len(np.unique(seen)) == 2 else (0.0, 1.0)
+    if seen.min() < low or seen.max() > high:
+        return g + alpha * (weight @ (y - g[:n])) / (weight @ alpha[:n])
+    start = logit(np.clip((g - low) / (high - low), 1e-6, 1 - 1e-6))
+    direction = alpha / np.abs(alpha[:n][weight != 0]).mean()
+
+    def moved(step: float, sites: slice = slice(None)) -> Array:
+        return low + (high - low) * expit(start[sites] + step * direction[sites])
+
+    def correction(step: float) -> float:
+        return weight @ (y - moved(step, slice(n)))
+
+    far = 1e3 * np.sign(correction(0.0))
+    if correction(far) * far >= 0:  # the outcome never varies where α has weight
+        return moved(far)
+    return moved(brentq(correction, 0.0, far, xtol=1e-15))

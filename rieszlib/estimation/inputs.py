@@ -1,0 +1,102 @@
+"""Checking the table and the roles of its columns, once, before anything is fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Array, Column
+from rieszlib.data.table import as_table, column, complete_column, listing, numbers, sampling_weights
+from rieszlib.inference.sample import Sample
+from rieszlib.rows import Rows
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The rows with a positive weight, and what each column is for."""
+
+    data: pd.DataFrame
+    outcome: Column
+    covariates: list[Column]
+    y: Array
+    weights: Array | None
+    cluster: Array | None
+    index: pd.Index  # of all the user's rows
+    kept: Array
+
+    @classmethod
+    def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any) -> Self:
+        data = as_table(data)
+        if covariates is None:
+            raise TypeError("covariates must list the columns to adjust for. For none, pass [].")
+        covariates = [covariates] if isinstance(covariates, str | int) else list(covariates)
+        for name in covariates:
+            column(data, name, "covariate")
+        if outcome in covariates:
+            raise ValueError(f"The outcome {outcome!r} is also listed as a covariate. Remove it from covariates.")
+        w = None if weights is None else sampling_weights(_column_or_values(data, weights, "weights"))
+        kept = np.ones(len(data), bool) if w is None else w > 0
+        used, groups = data if kept.all() else data[kept], None
+        if cluster is not None:
+            labels = _column_or_values(data, cluster, "cluster")[kept].to_frame()
+            groups = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
+        y = numbers(column(used, outcome, "outcome"), "outcome")
+        if len(values := np.unique(y[~np.isnan(y)])) < 2:
+            raise ValueError(f"The outcome {outcome!r} is {listing(values) or 'missing'} in every row. It must vary.")
+        return cls(
+            used,
+            outcome,
+            list(dict.fromkeys(covariates)),
+            y,
+            None if w is None else w[kept],
+            groups,
+            data.index,
+            kept,
+        )
+
+    def require_distinct(self, treatments: Sequence[Column]) -> None:
+        for name in treatments:
+            if name == self.outcome:
+                raise ValueError(f"{name!r} cannot be both the outcome and a column that the estimand sets.")
+            if name in self.covariates:
+                raise ValueError(f"The treatment {name!r} is also listed as a covariate. Remove it from covariates.")
+
+    def sample(self, rows: Rows) -> Sample:
+        covariates = self.data[[name for name in self.covariates if name not in rows.layout.treatments]].copy()
+        # Of the pattern of ties and ranks, so that a change of units or labels still counts as the same rows.
+        hashes = {name: crc32(_ranks(self.data[name])) for name in rows.layout.columns}
+        return Sample(self.index, self.kept, rows.weights, self.cluster, covariates, rows.layout.treatments, hashes)
+
+    def notes(self) -> list[str]:
+        """What was missing, and what was done about it."""
+        notes = []
+        if missing := int(np.isnan(self.y).sum()):
+            notes.append(
+                f"{missing:,} rows have no outcome. They are adjusted for as missing at random, so the target still includes them."
+            )
+        gaps = self.data[self.covariates].isna()
+        if count := int(gaps.any(axis=1).sum()):
+            notes.append(
+                f"{count:,} rows have missing covariates ({listing(gaps.columns[gaps.any()])}). They are kept, with an indicator."
+            )
+        if dropped := int((~self.kept).sum()):
+            notes.append(f"{dropped:,} rows have a weight of zero and are left out.")
+        return notes
+
+
+def _ranks(values: pd.Series) -> Array:
+    codes, distinct = pd.factorize(values)
+    return codes if len(distinct) < len(values) / 2 else pd.factorize(values, sort=True)[0]
+
+
+def _column_or_values(data: pd.DataFrame, given: Any, role: str) -> pd.Series:
+    if np.ndim(given) == 0:
+        return column(data, given, role)
+    if np.shape(given) != (len(data),):
+        raise ValueError(f"{role} must name one column, or give a value for each of the {len(data)} rows.")
+    if isinstance(given, pd.Series) and not given.index.equals(data.index):
+        raise ValueError(f"{role} is a Series whose index is not the table's. Pass a column name.")
+    return pd.Series(np.asarray(given), name=role)

@@ -1,0 +1,132 @@
+"""Refusing a question that the data cannot answer."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from rieszlib._types import Array
+from rieszlib.folds import Folds
+from rieszlib.learners.dictionary import Scaler
+from rieszlib.rows import Rows
+
+MIN_ROWS = 20
+MIN_ROWS_AN_ARM = 10
+MIN_CLUSTERS_AN_ARM = 4
+SEPARATED = 0.9  # the share of an arm's evaluation points that lie beyond all of its rows
+SAMPLE = 4_000  # rows that the linear checks look at
+MAX_CHECKED_COLUMNS = 200
+MAX_SHORTFALL = 25.0  # of E[m(α)] over E[α²], which are equal for the true representer
+NO_OVERLAP = "There is no overlap, so the data cannot answer."
+USE_FEATURES = "If it is built from the treatment, drop it and build it in the learner's features= instead."
+
+
+def require_support(rows: Rows, folds: Folds) -> None:
+    """Enough rows in each arm, and no covariate that determines the treatment or is built from it."""
+    if (count := rows.observed.sum()) < MIN_ROWS:
+        raise ValueError(f"Only {count} of {rows.n} rows have an outcome. An interval needs at least {MIN_ROWS}.")
+    if not rows.layout.moved.all():
+        _refuse_derived_covariates(rows)
+    if rows.separate_arms:
+        for arm in np.unique(rows.sites.arm[rows.c != 0]):
+            _check_arm(rows, folds, arm)
+    elif rows.layout.moved.sum() == 1 and len(rows.sites) > rows.n:
+        _check_dose(rows)
+
+
+def require_balance(rows: Rows, alpha: Array) -> None:
+    """A representer that is huge only where no row lies shows a lack of overlap that no one column does."""
+    if rows.C @ alpha > MAX_SHORTFALL * (rows.D @ alpha**2):
+        raise ValueError(
+            f"For much of the target population, the covariates determine {rows.layout.treatments[0]!r}. "
+            f"{NO_OVERLAP} Narrow the population, or choose an estimand that stays closer to the data, such as ATT."
+        )
+
+
+def _sample(index: Array) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(index)[:SAMPLE])
+
+
+def _beyond(observed: Array, points: Array, weights: Array) -> Array:
+    """For each column, the share of the points' weight that lies outside the observed range."""
+    return weights @ ((points < observed.min(0)) | (points > observed.max(0))) / weights.sum()
+
+
+def _check_arm(rows: Rows, folds: Folds, arm: int) -> None:
+    sites, label = rows.sites, rows.layout.label(arm)
+    own = np.flatnonzero((sites.arm == arm) & (rows.D > 0))
+    if len(own) < MIN_ROWS_AN_ARM:
+        raise ValueError(
+            f"Only {len(own)} of {rows.n} rows have {label} and an outcome, against {rows.observed.sum() - len(own)} "
+            f"at other levels. An interval needs at least {MIN_ROWS_AN_ARM}."
+        )
+    if (clusters := len(np.unique(folds.cluster[own]))) < MIN_CLUSTERS_AN_ARM:
+        raise ValueError(
+            f"Only {clusters} of {folds.cluster.max() + 1} clusters have {label}. An interval needs at least "
+            f"{MIN_CLUSTERS_AN_ARM}."
+        )
+    points = rows.n + np.flatnonzero(sites.arm[rows.n :] == arm)
+    columns = np.flatnonzero(~rows.layout.moved)
+    if not len(points) or not len(columns):
+        return
+    inside, targets, weights = sites.X[own][:, columns], sites.X[points][:, columns], np.abs(rows.C[points])
+    beyond = _beyond(inside, targets, weights)
+    # With overlap, the chance of so many points beyond the arm's rows would be negligible.
+    evident = beyond * min(clusters, len(np.unique(folds.cluster[sites.unit[points]]))) >= 7
+    stuck = (np.ptp(inside, axis=0) == 0) & (beyond > 0.1) & (beyond * clusters >= 20)
+    for j in np.flatnonzero(((beyond > SEPARATED) & (evident | (np.ptp(inside, axis=0) == 0))) | stuck):
+        raise ValueError(
+            f"The covariate {rows.layout.names[columns[j]]!r} determines the treatment: {beyond[j]:.0%} of the other "
+            f"rows have values that no row with {label} has. {NO_OVERLAP} {USE_FEATURES}"
+        )
+    if min(clusters, len(points)) >= 40 and len(columns) <= MAX_CHECKED_COLUMNS:
+        both = np.r_[_sample(own), _sample(points)]
+        X, is_point = Scaler(sites.X[both][:, columns])(sites.X[both][:, columns]), both >= rows.n
+        fits = folds.deal(2)[sites.unit[both]] == 0
+        if X.shape[1] > 1 and np.ptp(is_point[fits] * 1) and np.ptp(is_point[~fits] * 1):
+            index = LogisticRegression(C=10, solver="newton-cholesky").fit(X[fits], is_point[fits]).decision_function(X)
+            if np.mean(index[~fits & is_point] > index[~fits & ~is_point].max()) > SEPARATED:
+                raise ValueError(f"The covariates together determine whether {label}. {NO_OVERLAP}")
+
+
+def _check_dose(rows: Rows) -> None:
+    sites, sample = rows.sites, _sample(np.arange(rows.n))
+    X = sites.X[: rows.n, ~rows.layout.moved]
+    if not 0 < X.shape[1] <= min(MAX_CHECKED_COLUMNS, rows.n / 10):
+        return
+    U = Scaler(X[sample])(X)
+    slopes = np.linalg.lstsq(U[sample], sites.dose[sample] - sites.dose[sample].mean(), rcond=1e-9)[0]
+    left = (sites.dose - (U @ slopes)[sites.unit])[:, None]
+    if _beyond(left[: rows.n], left[rows.n :], np.abs(rows.C[rows.n :]))[0] > SEPARATED:
+        name = np.compress(~rows.layout.moved, rows.layout.names)[Scaler(X[sample]).keep[np.abs(slopes).argmax()]]
+        raise ValueError(
+            f"The covariates, above all {str(name)!r}, all but determine {rows.layout.treatments[0]!r}: no row is "
+            f"like the evaluation points. {NO_OVERLAP} {USE_FEATURES}"
+        )
+
+
+def _refuse_derived_covariates(rows: Rows) -> None:
+    """A covariate that is a smooth function of the dose, or its product with another, would not move with it."""
+    if rows.layout.moved.sum() != 1:
+        return
+    sample = _sample(np.arange(rows.n))[:600]
+    dose, X = rows.sites.dose[sample], rows.sites.X[sample]
+    columns = np.flatnonzero(~rows.layout.moved & (np.ptp(X, axis=0) > 0))[:MAX_CHECKED_COLUMNS]
+    if not dose.std() or not len(columns) or len(sample) < 2 * len(columns) + 20:
+        return
+    U, t = Scaler(X[:, columns], drop=False)(X[:, columns]), (dose - dose.mean()) / dose.std()
+    with np.errstate(all="ignore"):
+        curves = np.array([t**0, t, t**2, t**3, np.log(dose), np.log1p(dose), np.sqrt(dose), np.exp(dose), 1 / dose])
+    curves = curves[np.isfinite(curves).all(1) & np.isfinite(curves).any(1)]
+    curves = curves / np.maximum(np.abs(curves).max(1, keepdims=True), 1e-300)
+    for j, values in enumerate(U.T):
+        if len(np.unique(values)) < 10:
+            continue
+        # Only the likeliest partners: one regression on all columns for each column would be slow.
+        products = np.delete(dose[:, None] * X[:, columns], j, axis=1)
+        products = Scaler(products)(products)
+        basis = np.column_stack([curves.T, products[:, np.argsort(-np.abs(values @ products))[:5]]])
+        left = values - basis @ np.linalg.lstsq(basis, values, rcond=1e-12)[0]
+        if left.std() < 1e-5:
+            raise ValueError(
+                f"The covariate {rows.layout.names[columns[j]]!r} is a function of {rows.layout.treatments[0]!r}, "
+                f"perhaps with another covariate, and cannot stay fixed while that moves. {NO_OVERLAP} {USE_FEATURES}"
+            )

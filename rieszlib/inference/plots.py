@@ -1,0 +1,80 @@
+"""Figures. matplotlib is imported when the first one is drawn, and labels are always plain text."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LINES = ("-", "--", ":", "-.")
+
+
+def _plain(text: Any) -> str:
+    return str(text).replace("$", r"\$")
+
+
+def _figure(columns: int, width: float, height: float) -> tuple["Figure", Any]:
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(1, columns, figsize=(width, height), layout="constrained")
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def weights(ax: "Axes", values: Mapping[str, Array]) -> None:
+    """A histogram of α for each arm, on a log scale so that the tail shows."""
+    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40).tolist()
+    for index, (name, alpha) in enumerate(values.items()):
+        ax.hist(
+            alpha,
+            edges,
+            histtype="step",
+            log=True,
+            label=_plain(name),
+            linestyle=LINES[index % 4],
+            linewidth=1.5,
+        )
+    ax.set(title="Weights", xlabel="representer α", ylabel="rows")
+    ax.legend(frameon=False)
+
+
+def balance(ax: "Axes", table: pd.DataFrame) -> None:
+    """The gaps between E[αf] and E[m(f)] before and after weighting."""
+    position = -np.arange(len(table))
+    ax.axvline(0, color="grey", linewidth=0.8)
+    ax.plot(table["before"], position, "o", color="grey", fillstyle="none", label="before")
+    ax.errorbar(table["after"], position, xerr=1.96 * table["std_error"], fmt="o", label="after, with 95% interval")
+    ax.set_yticks(position, map(_plain, table.index))
+    ax.set(title="Balance", xlabel="gap, in standard deviations")
+    ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
+
+
+def diagnosis(values: Mapping[str, Array], table: pd.DataFrame) -> "Figure":
+    figure, (left, right) = _figure(2, 9.5, 4.4)
+    weights(left, values)
+    balance(right, table)
+    return figure
+
+
+def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
+    """Estimates with their intervals, one a line.
+
+    ``estimates`` is a dict of results, or a table such as ``fit.compare()`` or ``fit.by(column)``.
+    """
+    if isinstance(estimates, Mapping):
+        estimates = pd.concat([fit.tidy() for fit in estimates.values()]).set_axis(list(estimates))
+    if ax is None:
+        ax = _figure(1, 6.5, 1.1 + 0.35 * len(estimates))[1]
+    position = -np.arange(len(estimates))
+    ax.hlines(position, estimates["conf_low"], estimates["conf_high"])
+    ax.plot(estimates["estimate"], position, "o")
+    ax.set_yticks(position, map(_plain, estimates.index))
+    ax.set(xlabel=_plain(label), ylabel=_plain(estimates.index.name or ""), ylim=(0.4 - len(estimates), 0.6))
+    return ax.get_figure(root=True)  # type: ignore[return-value]

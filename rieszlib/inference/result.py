@@ -1,0 +1,211 @@
+"""An estimate with its influence values, and the questions that can be put to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from rieszlib._types import Array, Column
+from rieszlib.estimands import Estimand
+from rieszlib.inference import display, plots
+from rieszlib.inference.diagnostics import Diagnosis
+from rieszlib.inference.sample import Sample
+from rieszlib.inference.scores import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+WITH_STANDARD_ERROR = ("one-step", "tmle")
+WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a result keeps of the fit that made it."""
+
+    estimand: Estimand
+    outcome: Column
+    method: str
+    design: str
+    repeats: Sequence[Scores]
+    diagnosis: Diagnosis
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """An estimate and its uncertainty.
+
+    Results on the same rows can be added, subtracted, multiplied and divided, with each other or with
+    numbers. The standard error then comes from the delta method.
+
+    Attributes
+    ----------
+    estimate
+        The mean over the repeats.
+    notes
+        Anything that needs attention. They are printed with the result.
+    """
+
+    name: str
+    estimate: float
+    notes: Sequence[str]
+    _influences: Array  # repeats by rows; NaN for a method with no valid standard error
+    _deviations: Array  # each repeat's estimate, less their mean
+    _sample: Sample
+    _fit: Fit | None = None
+
+    __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
+
+    @classmethod
+    def of(cls, fit: Fit, sample: Sample, notes: Sequence[str] = ()) -> "Result":
+        numerators = np.array([scores.numerators[fit.method] for scores in fit.repeats])
+        shares = np.array([scores.shares[fit.method] for scores in fit.repeats])
+        mean_shares = shares @ sample.weights / len(sample)
+        estimates = numerators @ sample.weights / len(sample) / mean_shares
+        influences = (numerators - estimates[:, None] * shares) / mean_shares[:, None]
+        if fit.method not in WITH_STANDARD_ERROR:
+            influences[:] = np.nan
+            notes = [
+                *notes,
+                f"The {fit.method} estimator has no valid standard error. Use one-step or tmle for an interval.",
+            ]
+        elif fit.repeats[0].is_ratio:
+            strength = mean_shares[0] ** 2 / np.sum(sample.contributions(shares[:1] - mean_shares[0]) ** 2).clip(1e-300)
+            if strength < WEAK_FIRST_STAGE:
+                notes = [
+                    *notes,
+                    f"The instrument is weak (F = {strength:.1f}), so the interval cannot be trusted.",
+                ]
+        name = type(fit.estimand).__name__
+        return cls(name, float(estimates.mean()), notes, influences, estimates - estimates.mean(), sample, fit)
+
+    @property
+    def std_error(self) -> float:
+        """The root of the mean variance over the repeats plus the spread between them; NaN if there is none."""
+        variances = np.sum(self._sample.contributions(self._influences) ** 2, axis=1)
+        return float(np.sqrt(np.mean(variances + self._deviations**2)))
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, for θ = 0."""
+        with np.errstate(all="ignore"):
+            return float(2 * self._sample.reference().sf(np.abs(self.estimate) / self.std_error))
+
+    def conf_int(self, level: float = 0.95) -> tuple[float, float]:
+        """The interval's ends: from normal quantiles, or with clusters from t quantiles."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        margin = float(self._sample.reference().ppf(0.5 + level / 2)) * self.std_error
+        return self.estimate - margin, self.estimate + margin
+
+    @property
+    def influence(self) -> pd.Series:
+        """Each row's influence value, before any sampling weight. The estimate's error is about their mean."""
+        return self._sample.series(self._influences.mean(0), "influence")
+
+    @property
+    def representer(self) -> pd.Series:
+        """Each row's out-of-fold α, which is zero where the outcome is missing."""
+        repeats = self._fitted("representer").repeats
+        return self._sample.series(np.mean([scores.alpha for scores in repeats], axis=0), "representer")
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """One row: ``estimate``, ``std_error``, ``conf_low``, ``conf_high`` and ``p_value``."""
+        row = [self.estimate, self.std_error, *self.conf_int(level), self.p_value]
+        return pd.DataFrame([row], [self.name], ["estimate", "std_error", "conf_low", "conf_high", "p_value"])
+
+    def compare(self, level: float = 0.95) -> pd.DataFrame:
+        """The plug-in, weighted, one-step and TMLE estimates from the same g and α."""
+        fit = self._fitted("compare")
+        methods = pd.Index(list(fit.repeats[0].numerators), name="method")
+        return pd.concat([Result.of(replace(fit, method=m), self._sample).tidy(level) for m in methods]).set_axis(
+            methods
+        )
+
+    def diagnose(self) -> Diagnosis:
+        """The out-of-fold Riesz loss, the weights and their balance, in the first repeat."""
+        return self._fitted("diagnose").diagnosis
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The estimate with its 95% interval, beside the other estimators'."""
+        return plots.plot_estimates(self.compare() if self._fit else self.tidy(), ax, f"{self.name}, with 95% interval")
+
+    def _fitted(self, what: str) -> Fit:
+        if self._fit is None:
+            raise ValueError(f"{what} belongs to a single fit, and this result is {self.name}. Ask its parts.")
+        return self._fit
+
+    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, "Result"]) -> "Result":
+        """A smooth function of results, from its value and its derivative in each."""
+        counts = {len(result._deviations) for _, result in slopes}
+        if len(counts - {1}) > 1:
+            raise ValueError("These results have different numbers of repeats. Fit both with the same repeats=.")
+        influences = sum(slope * result._influences for slope, result in slopes)
+        deviations = sum(slope * result._deviations for slope, result in slopes)
+        notes = list(dict.fromkeys(note for _, result in slopes for note in result.notes))
+        return Result(name, float(estimate), notes, np.asarray(influences), np.asarray(deviations), self._sample)
+
+    def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> "Result":
+        if isinstance(other, Real):
+            other = Result(f"{float(other):g}", float(other), (), np.zeros((1, 1)), np.zeros(1), self._sample)
+        if not isinstance(other, Result):
+            return NotImplemented
+        self._sample.require_same(other._sample)
+        left, right = (other, self) if reflected else (self, other)
+        a, b = left.estimate, right.estimate
+        if symbol == "/":
+            value, in_a, in_b = a / b, 1 / b, -a / b**2
+        else:
+            value, in_a, in_b = {"+": (a + b, 1, 1), "−": (a - b, 1, -1), "×": (a * b, b, a)}[symbol]
+        names = [f"({part.name})" if " " in part.name else part.name for part in (left, right)]
+        return self._linearised(f" {symbol} ".join(names), value, (in_a, left), (in_b, right))
+
+    def __add__(self, other: "Result | float") -> "Result":
+        return self._arithmetic("+", other)
+
+    def __radd__(self, other: float) -> "Result":
+        return self._arithmetic("+", other, reflected=True)
+
+    def __sub__(self, other: "Result | float") -> "Result":
+        return self._arithmetic("−", other)
+
+    def __rsub__(self, other: float) -> "Result":
+        return self._arithmetic("−", other, reflected=True)
+
+    def __mul__(self, other: "Result | float") -> "Result":
+        return self._arithmetic("×", other)
+
+    def __rmul__(self, other: float) -> "Result":
+        return self._arithmetic("×", other, reflected=True)
+
+    def __truediv__(self, other: "Result | float") -> "Result":
+        return self._arithmetic("/", other)
+
+    def __rtruediv__(self, other: float) -> "Result":
+        return self._arithmetic("/", other, reflected=True)
+
+    def __neg__(self) -> "Result":
+        return -1 * self
+
+    def _summary(self) -> list[str | pd.DataFrame]:
+        fit, sample = self._fit, self._sample
+        title = f"{fit.estimand}, where g is the regression of {fit.outcome}" if fit else self.name
+        facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
+        facts += ["sampling weights"] * bool(np.ptp(sample.weights))
+        facts += [f"{fit.method} estimator", fit.design] if fit else ["delta method"]
+        return [
+            title,
+            display.rounded(self.tidy()),
+            ", ".join(facts) + ".",
+            *(f"Note: {note}" for note in self.notes),
+        ]
+
+    def __repr__(self) -> str:
+        return display.as_text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._summary())

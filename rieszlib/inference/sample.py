@@ -1,0 +1,55 @@
+"""The rows behind a result: their weights and clusters, and the variance that follows from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from rieszlib._types import Array, Column
+
+
+@dataclass(frozen=True)
+class Sample:
+    index: pd.Index  # of all the user's rows
+    kept: Array  # those with a positive weight; all other arrays cover only these
+    weights: Array  # with mean 1
+    cluster: Array | None
+    covariates: pd.DataFrame
+    treatments: list[Column]
+    hashes: dict[Column, int]  # of the columns of Z
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_clusters(self) -> int | None:
+        return None if self.cluster is None else int(self.cluster.max()) + 1
+
+    def contributions(self, influence: Array) -> Array:
+        """Each independent unit's part of the estimation error. Their sum of squares is the variance."""
+        parts = influence * self.weights / len(self)
+        if self.cluster is None or (count := self.n_clusters) is None:
+            return parts
+        return np.array([np.bincount(self.cluster, row) for row in parts]) * np.sqrt(count / (count - 1))
+
+    def reference(self, rows: Array | slice = slice(None)) -> Any:
+        """The distribution of the t statistic of an estimate from these rows."""
+        return stats.norm if self.cluster is None else stats.t(max(len(np.unique(self.cluster[rows])) - 1, 1))
+
+    def series(self, values: Array, name: str) -> pd.Series:
+        """Per-row values on the user's index; zero for rows that were left out."""
+        full = np.zeros(len(self.index))
+        full[self.kept] = values
+        return pd.Series(full, self.index, name=name)
+
+    def require_same(self, other: "Sample") -> None:
+        shared = self.hashes.keys() & other.hashes.keys()
+        same_rows = self.index.equals(other.index) and np.array_equal(self.kept, other.kept)
+        if not same_rows or any(self.hashes[name] != other.hashes[name] for name in shared):
+            raise ValueError(
+                "These results come from different rows, so their covariance is unknown. Fit both on one table."
+            )
+        if not (np.allclose(self.weights, other.weights) and np.array_equal(self.cluster, other.cluster)):  # type: ignore[arg-type]
+            raise ValueError("These results have different weights or clusters. Fit both with the same ones.")

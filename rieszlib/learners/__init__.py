@@ -1,0 +1,1 @@
+"""Learners of the representer α and of the regression g."""

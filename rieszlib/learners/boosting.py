@@ -1,0 +1,139 @@
+"""Gradient-boosted trees on any loss, grown by xgboost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rieszlib._types import Array
+from rieszlib.estimands import Estimand
+from rieszlib.learners.base import Model
+from rieszlib.learners.dictionary import Scaler
+from rieszlib.learners.linear import RieszLinear
+from rieszlib.learners.parts import LossLearner, Problem
+from rieszlib.losses import Loss
+from rieszlib.rows import Sites
+
+ROUNDS_PER_CHECK = 5
+
+
+class Trees:
+    """One xgboost model a fold, all on one binned matrix. Held-out rows take part with zero gradient."""
+
+    def __init__(self, problem: Problem, max_bin: int, **settings: Any) -> None:
+        import xgboost
+
+        self.scaler = Scaler(problem.sites.X)  # xgboost's 32-bit floats would blur a column such as a date
+        self.matrix = xgboost.DMatrix(self.scaler(problem.sites.X), nthread=1)
+        settings |= {"tree_method": "hist", "max_bin": max_bin, "base_score": 0.0, "nthread": 1}
+        settings |= {"seed": problem.folds.seed, "seed_per_iteration": True}
+        self.boosters = [xgboost.Booster(settings, [self.matrix]) for _ in problem.train]
+
+    def grow(self, k: int, round_: int, gradient: Array, hessian: Array) -> None:
+        self.boosters[k].boost(self.matrix, round_, grad=gradient.astype("f4"), hess=hessian.astype("f4"))
+
+    def fitted(self, k: int) -> Array:
+        return self.boosters[k].predict(self.matrix, output_margin=True, validate_features=False)
+
+    def finish(self, rounds: int) -> "Trees":
+        """Keep the first rounds, and drop the training data."""
+        self.boosters = [booster[:rounds] for booster in self.boosters]
+        del self.matrix
+        return self
+
+    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
+        X = self.scaler(sites.X).astype("f4", order="C")
+        return np.array([self.boosters[k].inplace_predict(X, predict_type="margin") for k in which], float).T
+
+
+@dataclass(frozen=True)
+class BoostedScores:
+    start: Model
+    trees: Model
+
+    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
+        return self.start(sites, which) + self.trees(sites, which)
+
+
+class RieszBoost(LossLearner):
+    """Boosting with the loss's own gradient and Hessian, stopped early on held-out units.
+
+    After RieszBoost (Lee and Schuler 2025). By default a density ratio is learned under `LogisticLoss`,
+    a binary outcome under `BernoulliLoss`, and anything else under `SquaredLoss`.
+
+    Parameters
+    ----------
+    start
+        ``"linear"``: the trees correct a sparse `RieszLinear` fit. ``"constant"``: the best constant an arm.
+    n_estimators, patience
+        The most rounds, and how many may pass without a lower held-out loss.
+    min_samples_leaf
+        The least curvature in a leaf, counted in average rows. It is what keeps a leaf of evaluation
+        points alone from an unbounded value.
+    """
+
+    _tuning_folds = 1
+
+    def __init__(
+        self,
+        estimand: Estimand | None = None,
+        *,
+        loss: Loss | None = None,
+        features: Any = None,
+        start: str = "linear",
+        learning_rate: float = 0.1,
+        max_depth: int = 3,
+        min_samples_leaf: int = 10,
+        n_estimators: int = 1_000,
+        patience: int = 15,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimand = estimand
+        self.loss = loss
+        self.features = features
+        self.start = start
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.n_estimators = n_estimators
+        self.patience = patience
+        self.random_state = random_state
+
+    def _solve(self, problem: Problem) -> Model:
+        self._require(start=self.start in ("linear", "constant"), learning_rate=self.learning_rate > 0)
+        self._require(min_samples_leaf=self.min_samples_leaf > 0, max_depth=self.max_depth > 0)
+        start = RieszLinear()._solve(problem) if self.start == "linear" else problem.constant()
+        loss, folds = problem.loss, range(len(problem.folds))
+        offset = start(problem.sites, folds).T
+        # Scaled so that an average row has curvature 1.
+        curvature = loss.derivatives(offset[0], problem.D, problem.C)[1]
+        scale = np.count_nonzero(curvature) / max(curvature.sum(), 1e-300)
+        D, C = problem.train * (scale * problem.D), problem.train * (scale * problem.C)
+        trees = Trees(
+            problem,
+            max_bin=64,
+            eta=self.learning_rate,
+            max_depth=self.max_depth,
+            min_child_weight=min(self.min_samples_leaf, len(problem.D) / 20),
+            reg_lambda=self.min_samples_leaf,
+            max_delta_step=0.0 if loss.unbounded else 2.0,
+        )
+        eta = offset.copy()
+
+        def held_out_loss(k: int) -> float:
+            return problem.held_out_loss(eta[k, problem.test[k], None], k)[0]
+
+        def advance(k: int) -> float:
+            for round_ in range(done, until):
+                trees.grow(k, round_, *loss.derivatives(eta[k], D[k], C[k]))
+                eta[k] = offset[k] + trees.fitted(k)
+            return held_out_loss(k)
+
+        best, best_rounds, done = sum(map(held_out_loss, folds)), 0, 0
+        while done < min(self.n_estimators, best_rounds + self.patience):
+            until = min(done + ROUNDS_PER_CHECK, self.n_estimators)
+            total, done = sum(problem.folds.map(advance, folds, problem.heavy)), until
+            if total < best:
+                best, best_rounds = total, done
+        return BoostedScores(start, trees.finish(best_rounds)) if best_rounds else start

@@ -1,0 +1,135 @@
+"""Dictionaries of standardised terms for the linear learner. They look at X only, never at the target."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from rieszlib._types import Array
+from rieszlib.learners.parts import Problem
+from rieszlib.rows import Sites
+
+MAX_WIDTH = 500
+MAX_CELLS = 150_000_000
+MAX_PAIRED_COLUMNS = 24
+TRIM = 3.5  # standard deviations; beyond them, squares and products stop growing
+QUANTILES = ndtr(np.linspace(-2.6, 2.6, 15))
+HIGHER_ORDER_PENALTY = 1.4
+
+
+class Scaler:
+    """Standardises the columns that vary among the given rows, and by default drops the others."""
+
+    def __init__(self, X: Array, drop: bool = True) -> None:
+        mean, spread = X.mean(0), X.std(0)
+        varies = spread > 1e-11 * np.abs(mean)
+        self.keep = np.flatnonzero(varies | (not drop))
+        self.mean, self.spread = mean[self.keep], np.where(varies, spread, 1)[self.keep]
+
+    def __call__(self, X: Array) -> Array:
+        scaled = np.asfortranarray(X)[:, self.keep]
+        scaled -= self.mean
+        scaled /= self.spread
+        return scaled
+
+
+def has_many_values(X: Array) -> Array:
+    """Which columns take more than two values."""
+    return np.any((X.min(0) < X) & (X.max(0) > X), axis=0)
+
+
+class Curves:
+    """For each column, its square and cosines of its rank, each less its linear trend."""
+
+    def __init__(self, observed: Array, count: int) -> None:
+        self.columns, self.count = np.flatnonzero(has_many_values(observed)), count
+        self.knots = []
+        for values in np.quantile(observed[:, self.columns], QUANTILES, axis=0).T:
+            knots, tie = np.unique(values, return_inverse=True)
+            self.knots.append((knots, np.bincount(tie, QUANTILES) / np.bincount(tie)))
+        self.trend = np.zeros((count, len(self.columns), 1))
+        raw = self(observed).T.reshape(count, len(self.columns), len(observed))
+        self.trend = np.mean(raw * observed.T[self.columns], axis=2, keepdims=True)
+
+    def __call__(self, U: Array) -> Array:
+        u = U.T[self.columns]
+        terms = np.empty((self.count + 1, *u.shape))
+        terms[0] = 1
+        for j, knots in enumerate(self.knots):
+            terms[1, j] = np.cos(np.pi * np.interp(u[j], *knots))
+        for k in range(2, self.count):
+            terms[k] = 2 * terms[1] * terms[k - 1] - terms[k - 2]
+        terms[0] = np.clip(u, -TRIM, TRIM) ** 2
+        return (terms[:-1] - self.trend * u).reshape(-1, len(U)).T
+
+
+class Dictionary:
+    """An intercept and the columns of X. ``penalty`` is each term's relative penalty; 0 leaves it free."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.rows = problem.D > 0
+
+    def build(self, sites: Sites) -> Array:
+        """Fit the scaling to these sites' observed rows, and return their terms."""
+        terms, penalty = self._terms(sites)
+        self.scaler = Scaler(terms if self.rows.all() else terms[self.rows])
+        self.penalty = np.r_[0.0, penalty[self.scaler.keep]]
+        del self.rows
+        return self._scaled(terms)
+
+    def __call__(self, sites: Sites) -> Array:
+        return self._scaled(self._terms(sites)[0])
+
+    def _terms(self, sites: Sites) -> tuple[Array, Array]:
+        return sites.X, np.ones(sites.X.shape[1])
+
+    def _scaled(self, terms: Array) -> Array:
+        return np.vstack([np.ones(len(terms)), self.scaler(terms).T]).T
+
+
+class Sieve(Dictionary):
+    """Linear terms, curves and pairwise products, and those times the treatment, as far as size allows."""
+
+    def __init__(self, problem: Problem, degree: int) -> None:
+        super().__init__(problem)
+        X, self.moved = problem.sites.X[self.rows], problem.moved
+        self.arms = np.unique(problem.sites.arm[self.rows])[1:] if problem.has_arms else None
+        self.covariates = Scaler(X[:, ~self.moved])
+        treatment = self._treatment(problem.sites)[self.rows]
+        self.treatments = Scaler(treatment)
+        U, T = self.covariates(X[:, ~self.moved]), self.treatments(treatment)
+
+        n, smooth = len(U), has_many_values(U)
+        self.width = min(MAX_WIDTH, MAX_CELLS // len(problem.D))
+        count = 4 if n < 1_000 else 5 if n < 8_000 else 8
+        self.dose_curves = Curves(T, count + 1)
+        self.curves = (
+            Curves(U, int(np.clip(self.width * 0.6 // max(smooth.sum(), 1), 1, count))) if degree > 1 else None
+        )
+        # Products go to amounts first, then to the most even indicators.
+        by_merit = np.argsort(np.where(smooth, 0, np.abs(U).max(0, initial=0).round(9)), kind="stable")
+        pairs_fit = degree > 1 and smooth.sum() <= MAX_PAIRED_COLUMNS
+        self.paired = by_merit[: max(smooth.sum(), 16) * pairs_fit]
+
+    def _treatment(self, sites: Sites) -> Array:
+        return sites.X[:, self.moved] if self.arms is None else (sites.arm[:, None] == self.arms) * 1.0
+
+    def _terms(self, sites: Sites) -> tuple[Array, Array]:
+        U, T = self.covariates(sites.X[:, ~self.moved]), self.treatments(self._treatment(sites))
+        dose_curves, high = self.dose_curves(T), HIGHER_ORDER_PENALTY
+        blocks = [(T, 0.0), (U, 1.0), (dose_curves, 1.0)]
+
+        def add(left: Array, right: Array, penalty: float) -> None:
+            if left.shape[1] * right.shape[1] + sum(b.shape[1] for b, _ in blocks[2:]) <= self.width:
+                blocks.append(((left.T[:, None] * right.T).reshape(-1, len(U)).T, penalty))
+
+        add(T, U, 1.0)
+        if self.curves is not None:
+            trimmed, one = np.clip(U.T[self.paired], -TRIM, TRIM), np.ones((len(U), 1))
+            first, second = np.triu_indices(len(trimmed), 1)
+            curves, pairs = self.curves(U), (trimmed[first] * trimmed[second]).T
+            add(one, curves, high)
+            add(one, pairs, high)
+            add(T, curves, high)
+            add(dose_curves[:, : len(self.dose_curves.columns)], trimmed.T, high)
+            add(T, pairs, high)
+        penalty = np.concatenate([np.full(block.shape[1], factor) for block, factor in blocks])
+        return np.vstack([block.T for block, _ in blocks]).T, penalty

@@ -1,0 +1,197 @@
+"""An honest forest of local moment conditions, with pointwise intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import log_ndtr, ndtri
+from sklearn.tree import DecisionTreeRegressor
+
+from rieszlib._types import Array
+from rieszlib.estimands import Estimand
+from rieszlib.learners.base import Transformed, Unsuitable
+from rieszlib.learners.dictionary import Scaler
+from rieszlib.learners.parts import LossLearner, Problem
+from rieszlib.losses import Loss
+from rieszlib.rows import Rows, Sites
+
+BAG = 4  # trees that share a half-sample; their disagreement tells simulation noise from variance
+PRIOR = 0.003  # the weight of the whole sample's moments in each local equation
+MAX_BASIS = 30
+
+
+class LocalBasis:
+    """φ(A): an indicator for each arm, or else powers of the dose. The trees split on the other columns."""
+
+    def __init__(self, problem: Problem, degree: int) -> None:
+        observed, self.moved, self.degree = problem.sites.X[problem.D > 0], problem.moved, degree
+        self.arms = np.unique(problem.sites.arm) if problem.has_arms else None
+        self.doses, self.others = Scaler(observed[:, self.moved]), Scaler(observed[:, ~self.moved])
+
+    def __call__(self, sites: Sites) -> Array:
+        if self.arms is not None:
+            return (sites.arm[:, None] == self.arms) * 1.0
+        doses = self.doses(sites.X[:, self.moved])
+        return np.column_stack([np.ones(len(sites)), *(doses**power for power in range(1, self.degree + 1))])
+
+    def covariates(self, sites: Sites) -> Array:
+        return np.column_stack([np.ones(len(sites)), self.others(sites.X[:, ~self.moved])])
+
+
+@dataclass(frozen=True)
+class HonestTree:
+    """Splits from some units; each leaf's mean moments [J, M] from others."""
+
+    direction: Array  # a linear index of the covariates, offered to the splits beside them
+    tree: DecisionTreeRegressor
+    moments: Array
+
+    def __call__(self, U: Array) -> Array:
+        return self.moments[self.tree.apply(_with_index(U, self.direction), check_input=False)]
+
+
+def _with_index(U: Array, direction: Array) -> Array:
+    return np.column_stack([U, U @ direction]).astype("f4", order="C")
+
+
+@dataclass(frozen=True)
+class LocalMoments:
+    basis: LocalBasis
+    forests: list[list[HonestTree]]
+    priors: list[Array]
+
+    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
+        # A unit's evaluation points share its covariates, and so its leaves.
+        _, first, unit = np.unique(sites.unit, return_index=True, return_inverse=True)
+        U, phi = self.basis.covariates(sites)[first], self.basis(sites)
+        return np.column_stack([np.sum(phi * self._local(U, k)[1][unit], axis=1) for k in which])
+
+    def _local(self, U: Array, k: int) -> tuple[Array, Array]:
+        moments = sum(tree(U) for tree in self.forests[k]) / len(self.forests[k]) + PRIOR * self.priors[k]
+        return moments[..., :-1], np.linalg.solve(moments[..., :-1], moments[..., -1:])[..., 0]
+
+    def std_error(self, sites: Sites) -> Array:
+        """The bootstrap of little bags (Athey, Tibshirani and Wager 2019)."""
+        U = self.basis.covariates(sites)
+        J, beta = self._local(U, 0)
+        left, right = (
+            np.linalg.solve(J, self.basis(sites)[..., None])[..., 0],
+            np.column_stack([-beta, np.ones(len(U))]),
+        )
+        errors = np.array([np.einsum("ni,nij,nj->n", left, tree(U), right) for tree in self.forests[0]])
+        bags = errors.reshape(-1, BAG, len(U))
+        between, noise = bags.mean(1).var(0, ddof=1), bags.var(1, ddof=1).mean(0) / BAG
+        # The difference can be negative by chance: take its posterior mean under a flat prior on (0, ∞).
+        spread = np.maximum(between, noise) * np.sqrt(2 / len(bags)) + 1e-300
+        z = (between - noise) / spread
+        return np.sqrt(spread * (z + np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)))
+
+
+class MomentForest(LossLearner):
+    """α(a, x) = φ(a)′β(x), where β(x) solves E[φφ′ | x] β = E[m(φ) | x] with honest forest weights.
+
+    After ForestRiesz (Chernozhukov, Newey, Quintas-Martínez and Syrgkanis 2022). φ has an indicator for
+    each arm of a discrete treatment, which is exact, or the powers of a dose up to ``degree``, which is
+    not. The trees split on the covariates and on one linear index of them. It takes the squared loss only.
+    """
+
+    _squared_only = True
+    _tuning_folds = 0
+
+    def __init__(
+        self,
+        estimand: Estimand | None = None,
+        *,
+        loss: Loss | None = None,
+        features: Any = None,
+        n_estimators: int = 200,
+        min_samples_leaf: int | None = None,
+        max_features: float = 0.5,
+        degree: int = 2,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimand = estimand
+        self.loss = loss
+        self.features = features
+        self.n_estimators = n_estimators
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.degree = degree
+        self.random_state = random_state
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
+        """The lower and upper ends of a pointwise interval for `predict`, for a discrete treatment.
+
+        It reflects the forest's variance and not its smoothing bias, which grows with the number of covariates.
+        """
+        sites, model = self._sites(X), self.model_
+        if self.estimand is not None and self.layout_.n_arms < 2:
+            raise Unsuitable(f"predict_interval needs a discrete treatment: for {self.estimand!r}, φ is approximate.")
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
+        centre, assembled = self.predict(X), model.model if isinstance(model, Transformed) else model
+        _, scale, forest = assembled.parts[0]  # type: ignore[attr-defined]
+        margin = (
+            ndtri(0.5 + level / 2)
+            * scale
+            * forest.std_error(model.features(sites) if isinstance(model, Transformed) else sites)
+        )
+        return centre - margin, centre + margin
+
+    def _splits(self, rows: Rows) -> bool:
+        return False
+
+    def _solve(self, problem: Problem) -> LocalMoments:
+        self._require(n_estimators=self.n_estimators >= 2 * BAG, degree=self.degree >= 1)
+        basis = LocalBasis(problem, self.degree)
+        phi = basis(problem.sites)
+        if phi.shape[1] > MAX_BASIS:
+            raise Unsuitable(f"MomentForest takes at most {MAX_BASIS} arms or terms in the dose, not {phi.shape[1]}.")
+        units, first, unit = np.unique(problem.sites.unit, return_index=True, return_inverse=True)
+        right = np.column_stack([problem.D[:, None] * phi, problem.C])
+        moments = _totals(unit, len(units), phi[:, :, None] * right[:, None, :])
+        U, cluster = basis.covariates(problem.sites)[first], problem.folds.cluster[units]
+        forests, priors = [], []
+        for train in problem.folds.train[:, units]:
+            priors.append(moments[train].mean(0) + 1e-9 * np.eye(*moments.shape[1:]))
+            forests.append(self._grow(U[train], moments[train], priors[-1], cluster[train], problem))
+        return LocalMoments(basis, forests, priors)
+
+    def _grow(self, U: Array, moments: Array, root: Array, cluster: Array, problem: Problem) -> list[HonestTree]:
+        # Each unit's pull on the whole sample's solution, scaled so that a split's gain is its drop in loss.
+        residuals = moments @ np.r_[-np.linalg.solve(root[:, :-1], root[:, -1]), 1]
+        pulls = np.linalg.solve(np.linalg.cholesky(root[:, :-1]), residuals.T).T
+        pulls /= pulls.std() or 1.0
+        leaf = self.min_samples_leaf or max(2, round(len(U) ** (1 / 3) / 2))
+        member = np.unique(cluster, return_inverse=True)[1]
+
+        def bag(number: int) -> list[HonestTree]:
+            rng = np.random.default_rng([problem.folds.seed, number])
+            half, trees = rng.permutation(member.max() + 1)[: (member.max() + 3) // 2], []
+            for _ in range(BAG):
+                role = np.zeros(member.max() + 1, int)
+                role[rng.permutation(half)] = 1 + np.arange(len(half)) % 2
+                splits, fills = np.flatnonzero(role[member] == 1), np.flatnonzero(role[member] == 2)
+                V = U[splits]
+                slopes = np.linalg.solve(V.T @ V + U.shape[1] * np.eye(U.shape[1]), V.T @ pulls[splits])
+                direction = np.linalg.svd(slopes, full_matrices=False)[0][:, 0]
+                tree = DecisionTreeRegressor(
+                    min_samples_leaf=leaf, max_features=self.max_features, random_state=rng.integers(2**31)
+                ).fit(_with_index(V, direction), pulls[splits].astype("f4"))
+                leaves, count = (
+                    tree.apply(_with_index(U[fills], direction), check_input=False),
+                    tree.tree_.node_count,
+                )
+                sizes = np.maximum(np.bincount(leaves, minlength=count), 1)
+                trees.append(HonestTree(direction, tree, _totals(leaves, count, moments[fills]) / sizes[:, None, None]))
+            return trees
+
+        return [tree for trees in problem.folds.map(bag, range(self.n_estimators // BAG)) for tree in trees]
+
+
+def _totals(group: Array, count: int, matrices: Array) -> Array:
+    """The sum of the matrices in each group."""
+    indicator = csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (count, len(group)))
+    return (indicator @ matrices.reshape(len(group), -1)).reshape(count, *matrices.shape[1:])
