@@ -38,7 +38,7 @@ class Sites:
         return len(self.X)
 
     def take(self, index: Array) -> "Sites":
-        if len(index) == len(self):
+        if len(index) == len(self) and np.all(index[1:] > index[:-1]):
             return self
         changes = {name: values[index] for name, values in self.changes.items()}
         return Sites(self.X[index], self.arm[index], self.dose[index], self.unit[index], self.data, changes)

@@ -9,42 +9,14 @@ import numpy as np
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.learners.base import Model
-from rieszlib.learners.dictionary import Scaler
-from rieszlib.learners.linear import RieszLinear
+from rieszlib.learners.linear import LinearScores, RieszLinear
 from rieszlib.learners.parts import LossLearner, Problem
+from rieszlib.learners.refit import refitted
+from rieszlib.learners.trees import Trees
 from rieszlib.losses import Loss
 from rieszlib.rows import Sites
 
 ROUNDS_PER_CHECK = 5
-
-
-class Trees:
-    """One xgboost model a fold, all on one binned matrix. Held-out rows take part with zero gradient."""
-
-    def __init__(self, problem: Problem, max_bin: int, **settings: Any) -> None:
-        import xgboost
-
-        self.scaler = Scaler(problem.sites.X)  # xgboost's 32-bit floats would blur a column such as a date
-        self.matrix = xgboost.DMatrix(self.scaler(problem.sites.X), nthread=1)
-        settings |= {"tree_method": "hist", "max_bin": max_bin, "base_score": 0.0, "nthread": 1}
-        settings |= {"seed": problem.folds.seed, "seed_per_iteration": True}
-        self.boosters = [xgboost.Booster(settings, [self.matrix]) for _ in problem.train]
-
-    def grow(self, k: int, round_: int, gradient: Array, hessian: Array) -> None:
-        self.boosters[k].boost(self.matrix, round_, grad=gradient.astype("f4"), hess=hessian.astype("f4"))
-
-    def fitted(self, k: int) -> Array:
-        return self.boosters[k].predict(self.matrix, output_margin=True, validate_features=False)
-
-    def finish(self, rounds: int) -> "Trees":
-        """Keep the first rounds, and drop the training data."""
-        self.boosters = [booster[:rounds] for booster in self.boosters]
-        del self.matrix
-        return self
-
-    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        X = self.scaler(sites.X).astype("f4", order="C")
-        return np.array([self.boosters[k].inplace_predict(X, predict_type="margin") for k in which], float).T
 
 
 @dataclass(frozen=True)
@@ -66,6 +38,9 @@ class RieszBoost(LossLearner):
     ----------
     start
         ``"linear"``: the trees correct a sparse `RieszLinear` fit. ``"constant"``: the best constant an arm.
+    refit
+        With a linear start: whether to end with a lasso on the linear terms, the trees' nodes and products
+        of curves, mixed in as far as held-out loss supports. It sharpens steps and undoes shrinkage.
     n_estimators, patience
         The most rounds, and how many may pass without a lower held-out loss.
     min_samples_leaf
@@ -82,17 +57,19 @@ class RieszBoost(LossLearner):
         loss: Loss | None = None,
         features: Any = None,
         start: str = "linear",
-        learning_rate: float = 0.1,
-        max_depth: int = 3,
-        min_samples_leaf: int = 10,
+        refit: bool = True,
+        learning_rate: float = 0.15,
+        max_depth: int = 4,
+        min_samples_leaf: int = 20,
         n_estimators: int = 1_000,
-        patience: int = 15,
+        patience: int = 10,
         random_state: Any = 0,
     ) -> None:
         self.estimand = estimand
         self.loss = loss
         self.features = features
         self.start = start
+        self.refit = refit
         self.learning_rate = learning_rate
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
@@ -112,7 +89,7 @@ class RieszBoost(LossLearner):
         D, C = problem.train * (scale * problem.D), problem.train * (scale * problem.C)
         trees = Trees(
             problem,
-            max_bin=64,
+            max_bin=256,
             eta=self.learning_rate,
             max_depth=self.max_depth,
             min_child_weight=min(self.min_samples_leaf, len(problem.D) / 20),
@@ -130,10 +107,14 @@ class RieszBoost(LossLearner):
                 eta[k] = offset[k] + trees.fitted(k)
             return held_out_loss(k)
 
-        best, best_rounds, done = sum(map(held_out_loss, folds)), 0, 0
+        best, best_rounds, best_eta, done = sum(map(held_out_loss, folds)), 0, offset, 0
         while done < min(self.n_estimators, best_rounds + self.patience):
             until = min(done + ROUNDS_PER_CHECK, self.n_estimators)
             total, done = sum(problem.folds.map(advance, folds, problem.heavy)), until
             if total < best:
-                best, best_rounds = total, done
-        return BoostedScores(start, trees.finish(best_rounds)) if best_rounds else start
+                best, best_rounds, best_eta = total, done, eta.copy()
+        kept = best_rounds > 0 and (not problem.paired or problem.gain_is_real(offset, best_eta))
+        model = BoostedScores(start, trees.finish(best_rounds)) if kept else start
+        if self.refit and isinstance(start, LinearScores):
+            return refitted(problem, start, trees if kept else None, best_eta if kept else offset) or model
+        return model

@@ -58,7 +58,7 @@ class Curves:
         for k in range(2, self.count):
             terms[k] = 2 * terms[1] * terms[k - 1] - terms[k - 2]
         terms[0] = np.clip(u, -TRIM, TRIM) ** 2
-        return (terms[:-1] - self.trend * u).reshape(-1, len(U)).T
+        return (terms[:-1] - self.trend * u).reshape(self.count * len(u), len(U)).T
 
 
 class Dictionary:
@@ -69,17 +69,18 @@ class Dictionary:
 
     def build(self, sites: Sites) -> Array:
         """Fit the scaling to these sites' observed rows, and return their terms."""
-        terms, penalty = self._terms(sites)
+        terms, penalty, univariate = self._terms(sites)
         self.scaler = Scaler(terms if self.rows.all() else terms[self.rows])
         self.penalty = np.r_[0.0, penalty[self.scaler.keep]]
+        self.univariate = np.r_[False, univariate[self.scaler.keep]]
         del self.rows
         return self._scaled(terms)
 
     def __call__(self, sites: Sites) -> Array:
         return self._scaled(self._terms(sites)[0])
 
-    def _terms(self, sites: Sites) -> tuple[Array, Array]:
-        return sites.X, np.ones(sites.X.shape[1])
+    def _terms(self, sites: Sites) -> tuple[Array, Array, Array]:
+        return sites.X, np.ones(sites.X.shape[1]), np.ones(sites.X.shape[1], bool)
 
     def _scaled(self, terms: Array) -> Array:
         return np.vstack([np.ones(len(terms)), self.scaler(terms).T]).T
@@ -112,24 +113,25 @@ class Sieve(Dictionary):
     def _treatment(self, sites: Sites) -> Array:
         return sites.X[:, self.moved] if self.arms is None else (sites.arm[:, None] == self.arms) * 1.0
 
-    def _terms(self, sites: Sites) -> tuple[Array, Array]:
+    def _terms(self, sites: Sites) -> tuple[Array, Array, Array]:
         U, T = self.covariates(sites.X[:, ~self.moved]), self.treatments(self._treatment(sites))
         dose_curves, high = self.dose_curves(T), HIGHER_ORDER_PENALTY
-        blocks = [(T, 0.0), (U, 1.0), (dose_curves, 1.0)]
+        blocks = [(T, 0.0, True), (U, 1.0, True), (dose_curves, 1.0, True)]
 
-        def add(left: Array, right: Array, penalty: float) -> None:
-            if left.shape[1] * right.shape[1] + sum(b.shape[1] for b, _ in blocks[2:]) <= self.width:
-                blocks.append(((left.T[:, None] * right.T).reshape(-1, len(U)).T, penalty))
+        def add(left: Array, right: Array, penalty: float, univariate: bool = False) -> None:
+            if left.shape[1] * right.shape[1] + sum(b.shape[1] for b, *_ in blocks[2:]) <= self.width:
+                blocks.append(((left.T[:, None] * right.T).reshape(-1, len(U)).T, penalty, univariate))
 
         add(T, U, 1.0)
         if self.curves is not None:
             trimmed, one = np.clip(U.T[self.paired], -TRIM, TRIM), np.ones((len(U), 1))
             first, second = np.triu_indices(len(trimmed), 1)
             curves, pairs = self.curves(U), (trimmed[first] * trimmed[second]).T
-            add(one, curves, high)
+            add(one, curves, high, univariate=True)
             add(one, pairs, high)
             add(T, curves, high)
             add(dose_curves[:, : len(self.dose_curves.columns)], trimmed.T, high)
             add(T, pairs, high)
-        penalty = np.concatenate([np.full(block.shape[1], factor) for block, factor in blocks])
-        return np.vstack([block.T for block, _ in blocks]).T, penalty
+        terms, penalty, univariate = zip(*blocks, strict=True)
+        widths = [block.shape[1] for block in terms]
+        return np.vstack([block.T for block in terms]).T, np.repeat(penalty, widths), np.repeat(univariate, widths)

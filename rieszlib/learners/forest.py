@@ -9,8 +9,8 @@ import numpy as np
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.learners.base import Model
-from rieszlib.learners.boosting import Trees
 from rieszlib.learners.parts import LossLearner, Problem
+from rieszlib.learners.trees import Trees
 from rieszlib.losses import Loss
 from rieszlib.rows import Sites
 
@@ -68,9 +68,12 @@ class RieszForest(LossLearner):
         scale = np.count_nonzero(mass) / mass.sum()
         mass, C = scale * mass, scale * problem.C
         means = problem.train @ C / (problem.train @ mass)
-        # Points that sit beside their own rows, as for a slope, say little each: such leaves must be larger.
-        noise = np.sqrt(np.abs(C).sum() / max(np.abs(np.bincount(problem.sites.unit, C)).sum(), 0.1 * np.abs(C).sum()))
-        leaf = self.min_samples_leaf or noise**2 * np.count_nonzero(mass) ** (1 / 3) / 2
+        count = np.count_nonzero(mass)
+        # A point beside its own row says little, and less if the weights cancel, as for a slope.
+        cancelling = np.abs(C).sum() / max(np.abs(problem.by_unit @ C).sum(), 0.5 * np.abs(C).sum(), 1e-300)
+        leaf = self.min_samples_leaf or np.sqrt(count) * (
+            cancelling if problem.paired else 0.4 if problem.loss.for_ratios else 0.15
+        )
         trees = Trees(
             problem,
             max_bin=64,

@@ -2,64 +2,109 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
-from rieszlib.learners.dictionary import MAX_CELLS, Scaler, has_many_values
+from rieszlib.learners.dictionary import MAX_CELLS, Curves, Scaler, has_many_values
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
 from rieszlib.rows import Rows, Sites
 
-WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125)  # times the typical distance between two rows, tried in turn
-STRENGTHS = np.geomspace(10, 1e-8, 28)
+WIDTHS = (1.4, 0.7, 0.35, 0.18, 0.09)  # times the typical distance between two rows, tried in turn
+STRENGTHS = np.geomspace(10, 1e-8, 19)
 MAX_LANDMARKS = 5_000
+SEARCH_ROWS, SEARCH_LANDMARKS = 4_000, 100  # the bandwidth and the metric are chosen at this size
+MAX_METRIC_COLUMNS = 200
+EVEN_SHARE = 0.005  # of a learned metric, so that a direction can come back
 
 
 class KernelBasis:
-    """Features whose inner products are the Gaussian kernel: exactly so at the landmarks."""
+    """Features whose inner products are the Gaussian kernel of U·metric: exactly so at the landmarks."""
 
-    def __init__(self, scaler: Scaler, stretch: Array, landmarks: Array, bandwidth: float) -> None:
-        self.scaler, self.stretch = scaler, stretch / bandwidth
-        self.landmarks = scaler(landmarks) * self.stretch
+    def __init__(self, metric: Array, landmarks: Array) -> None:
+        self.metric = metric  # a matrix, or a vector for its diagonal
+        self.landmarks = self.project(landmarks)
         # Pivoting leaves out the landmarks that the others already span.
         root, order, rank, _ = dpstrf(self.kernel(landmarks), lower=1, tol=1e-11)
-        self.landmarks, self.root = self.landmarks[order[:rank] - 1], np.tril(root[:rank, :rank])
+        self.landmarks = self.landmarks[order[:rank] - 1]
+        self.whiten = dtrtri(np.tril(root[:rank, :rank]), lower=1)[0].T
 
-    def kernel(self, X: Array) -> Array:
-        U = self.scaler(X) * self.stretch
-        exponent = U @ self.landmarks.T
-        exponent -= 0.5 * (U**2).sum(1)[:, None]
+    def project(self, U: Array) -> Array:
+        return U @ self.metric if self.metric.ndim == 2 else U * self.metric
+
+    def kernel(self, U: Array) -> Array:
+        V = self.project(U)
+        exponent = V @ self.landmarks.T
+        exponent -= 0.5 * (V**2).sum(1)[:, None]
         exponent -= 0.5 * (self.landmarks**2).sum(1)
         return np.exp(exponent, out=exponent)
 
-    def __call__(self, X: Array) -> Array:
-        return solve_triangular(self.root, self.kernel(X).T, lower=True, overwrite_b=True, check_finite=False).T
+    def slopes(self, U: Array, weights: Array) -> Array:
+        """The gradient of kernel(U) @ weights in U."""
+        terms = self.kernel(U) * weights
+        inner = terms @ self.landmarks - terms.sum(1)[:, None] * self.project(U)
+        return inner @ self.metric.T if self.metric.ndim == 2 else inner * self.metric
 
-    def on_landmarks(self, coefs: Array) -> Array:
-        """The weights of `kernel`'s columns that give the same function as ``coefs`` on the features."""
-        return solve_triangular(self.root, coefs, lower=True, trans="T", check_finite=False)
+
+class Trend:
+    """The features of an additive kernel: each column, and curves in the ``curved`` ones."""
+
+    def __init__(self, observed: Array, curved: Array, wanted: bool) -> None:
+        width = observed.shape[1]
+        self.weight = (wanted and width <= MAX_METRIC_COLUMNS) / np.sqrt(max(width, 1))
+        self.curved = np.flatnonzero(curved & (width <= 30))
+        self.curves, self.width = Curves(observed[:, self.curved], 4), width
+
+    def __call__(self, U: Array) -> Array:
+        return self.weight * np.hstack([U, 0.7 * self.curves(U[:, self.curved])]) if self.weight else U[:, :0]
+
+    def slopes(self, coefs: Array) -> Array | float:
+        return self.weight * coefs[: self.width] if self.weight else 0.0
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    basis: KernelBasis
+    weights: Array
+    intercept: float
+    trend: Trend
+    coefs: Array  # of the trend's terms
+
+    def __call__(self, U: Array) -> Array:
+        chunks = np.array_split(U, 1 + len(U) // 20_000)
+        return (
+            np.concatenate([self.basis.kernel(c) @ self.weights for c in chunks])
+            + self.intercept
+            + self.trend(U) @ self.coefs
+        )
+
+    def learned_metric(self, U: Array, power: float) -> Array:
+        """Stretches each direction by how much the fit varies along it (Radhakrishnan et al. 2024)."""
+        slopes = self.basis.slopes(U, self.weights) + self.trend.slopes(self.coefs)
+        spectrum, vectors = np.linalg.eigh(slopes.T @ slopes)
+        metric = vectors * (np.maximum(spectrum, 0) + EVEN_SHARE * spectrum.mean() + 1e-300) ** (power / 2)
+        return metric / np.sqrt((U @ metric).var(0).sum() or 1.0)
 
 
 @dataclass(frozen=True)
 class KernelScores:
-    basis: KernelBasis
-    weights: Array  # landmarks by folds
-    intercepts: Array
+    scaler: Scaler
+    fits: list[KernelFit]
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        chunks = np.array_split(sites.X, 1 + len(sites) // 20_000)
-        return np.vstack([self.basis.kernel(X) @ self.weights[:, which] for X in chunks]) + self.intercepts[which]
+        U = self.scaler(sites.X)
+        return np.column_stack([self.fits[k](U) for k in which])
 
 
 class RieszKernel(LossLearner):
     """Kernel ridge: minimises E[α² − 2m(α)] + λ‖α‖² over a Gaussian kernel's space (Singh 2021).
 
-    Each arm of a discrete treatment is fitted apart. It takes the squared loss only.
+    It takes the squared loss only.
 
     Parameters
     ----------
@@ -70,8 +115,13 @@ class RieszKernel(LossLearner):
         λ, for a loss averaged over all rows. By default the best on a path from one factorisation.
     n_landmarks
         The fit is exact up to this many rows and points an arm, and Nyström's approximation beyond.
-    intercept
-        Whether to add an unpenalised constant.
+    metric_rounds
+        With no ``bandwidth`` given: how often to refit, stretching the directions along which the last fit
+        varied, as a recursive feature machine does. Held-out loss decides whether that is kept.
+    trend
+        Whether to add a linear kernel and an unpenalised constant.
+    by_arm
+        Whether to fit each arm of a discrete treatment apart.
     """
 
     _squared_only = True
@@ -85,7 +135,9 @@ class RieszKernel(LossLearner):
         bandwidth: float | None = None,
         strength: float | None = None,
         n_landmarks: int = 300,
-        intercept: bool = True,
+        metric_rounds: int = 5,
+        trend: bool = True,
+        by_arm: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.estimand = estimand
@@ -94,11 +146,13 @@ class RieszKernel(LossLearner):
         self.bandwidth = bandwidth
         self.strength = strength
         self.n_landmarks = n_landmarks
-        self.intercept = intercept
+        self.metric_rounds = metric_rounds
+        self.trend = trend
+        self.by_arm = by_arm
         self.random_state = random_state
 
     def _splits(self, rows: Rows) -> bool:
-        return True
+        return self.by_arm
 
     def _gains(self, spectrum: Array, strengths: Array) -> Array:
         """What multiplies E[m(b)] along each eigenvector b of the Gram matrix, for each candidate fit."""
@@ -108,48 +162,83 @@ class RieszKernel(LossLearner):
         self._require(n_landmarks=1 <= self.n_landmarks <= MAX_LANDMARKS)
         self._require(bandwidth=self.bandwidth is None or self.bandwidth > 0)
         self._require(strength=self.strength is None or self.strength > 0)
-        X = problem.sites.X
-        observed = X[problem.D > 0]
+        observed, count = problem.sites.X[problem.D > 0], len(problem.folds)
         scaler = Scaler(observed)
-        stretch = np.where(has_many_values(observed), observed.std(0), np.ptp(observed, axis=0))[scaler.keep]
-        stretch = scaler.spread / stretch
-        count = min(self.n_landmarks, MAX_CELLS // len(X))
-        landmarks = X[np.random.default_rng(problem.folds.seed).permutation(len(X))[:count]]
-        typical = np.sqrt(2 * stretch @ stretch) or 1.0
-        best, best_scores = np.inf, None
-        for bandwidth in [self.bandwidth] if self.bandwidth else typical * np.array(WIDTHS):
-            loss, scores = self._best_on_path(problem, KernelBasis(scaler, stretch, landmarks, bandwidth))
-            if best_scores is not None and not loss < best:
+        scaler.spread = np.where(has_many_values(observed), observed.std(0), np.ptp(observed, axis=0))[scaler.keep]
+        U, rng = scaler(problem.sites.X), np.random.default_rng(problem.folds.seed)
+        landmarks = U[rng.permutation(len(U))[: min(self.n_landmarks, MAX_CELLS // len(U))]]
+        # A dose's representer is mostly the dose less an additive function of the covariates.
+        trend = Trend(U[problem.D > 0], ~problem.moved[scaler.keep] & problem.paired, self.trend)
+        if self.bandwidth:
+            metrics = [np.full(U.shape[1], 1 / self.bandwidth)] * count
+        else:
+            drawn = rng.random(len(problem.folds.cluster)) < SEARCH_ROWS / len(observed)
+            sample = np.flatnonzero(drawn[problem.sites.unit])
+            metrics = self._search(problem.take(sample), U[sample], trend, landmarks[:SEARCH_LANDMARKS])
+        return KernelScores(scaler, self._ridge(problem, U, trend, landmarks, metrics)[1])
+
+    def _search(self, problem: Problem, U: Array, trend: Trend, landmarks: Array) -> list[Array]:
+        """Each fold's metric: the best even one or, while that improves held-out loss, one learned from its fit."""
+        typical, observed = np.sqrt(2 * U.var(0).sum()) or 1.0, problem.D > 0
+        tried: list[tuple[float, list[KernelFit]]] = []
+        for width in WIDTHS:
+            even = np.full(U.shape[1], 1 / (width * typical))
+            tried.append(self._ridge(problem, U, trend, landmarks, [even] * len(problem.folds)))
+            if len(tried) > 1 and tried[-1][0] >= tried[-2][0]:
                 break
-            best, best_scores = loss, scores
-        assert best_scores is not None
-        return best_scores
+        fits, waited = tried[1][1], 0
+        for _ in range(self.metric_rounds if 1 < U.shape[1] <= MAX_METRIC_COLUMNS else 0):
+            metrics = [
+                fit.learned_metric(U[train & observed], 0.5 if problem.paired else 1.0)
+                for fit, train in zip(fits, problem.train, strict=True)
+            ]
+            loss, fits = self._ridge(problem, U, trend, landmarks, metrics)
+            waited = 0 if loss < min(loss for loss, _ in tried) else waited + 1
+            tried.append((loss, fits))
+            if waited == 2:
+                break
+        return [fit.basis.metric for fit in min(tried, key=itemgetter(0))[1]]
 
-    def _best_on_path(self, problem: Problem, basis: KernelBasis) -> tuple[float, KernelScores]:
-        B, D, C = basis(problem.sites.X), problem.D, problem.C
+    def _ridge(
+        self, problem: Problem, U: Array, trend: Trend, landmarks: Array, metrics: list[Array]
+    ) -> tuple[float, list[KernelFit]]:
+        """Each fold's fit at the strength with the lowest held-out loss, and that loss."""
         strengths = STRENGTHS if self.strength is None else np.array([self.strength])
+        D, C = problem.D, problem.C
+        additive = trend(U)
 
-        def gram(rows: Array) -> Array:
+        def gram(B: Array, rows: Array) -> Array:
             weighted = B[rows] * np.sqrt(D[rows, None])
             return weighted.T @ weighted
 
-        whole = gram(D > 0)
+        def prepare(metric: Array) -> tuple[KernelBasis, Array, Array]:
+            basis = KernelBasis(metric, landmarks)
+            B = basis.kernel(U) @ basis.whiten
+            B = np.hstack([B, additive])
+            return basis, B, gram(B, D > 0)
 
-        def path(k: int) -> tuple[Array, Array, Array]:
+        shared = prepare(metrics[0]) if metrics[0] is metrics[-1] else None
+
+        def path(k: int) -> tuple[KernelBasis, Array, Array, Array]:
+            basis, B, whole = shared or prepare(metrics[k])
             train, n = problem.train[k], problem.folds.train[k].sum()
-            G, M = (whole - gram(~train & (D > 0))) / n, (C * train) @ B / n
-            mass, level, mean = D @ train / n, 0.0, np.zeros(len(M))
-            if self.intercept:
+            G, M = (whole - gram(B, ~train & (D > 0))) / n, (C * train) @ B / n
+            mass, level, mean = max(D @ train / n, 1e-12), 0.0, np.zeros(len(M))
+            if self.trend:
                 level, mean = C @ train / n / mass, (D * train) @ B / n / mass
                 G, M = G - mass * np.outer(mean, mean), M - mass * level * mean
             spectrum, vectors = np.linalg.eigh(G)
             coefs = vectors @ (self._gains(np.maximum(spectrum, 0), strengths) * (M @ vectors)[:, None])
             intercepts = level - mean @ coefs
-            return coefs, intercepts, problem.held_out_loss(B[problem.test[k]] @ coefs + intercepts, k)
+            return basis, coefs, intercepts, problem.held_out_loss(B[problem.test[k]] @ coefs + intercepts, k)
 
-        coefs, intercepts, losses = map(np.array, zip(*problem.folds.map(path, range(len(problem.folds))), strict=True))
-        best = losses.sum(0).argmin()
-        return losses.sum(0)[best], KernelScores(basis, basis.on_landmarks(coefs[:, :, best].T), intercepts[:, best])
+        paths = problem.folds.map(path, range(len(problem.folds)))
+        losses = np.sum([losses for *_, losses in paths], axis=0)
+        best, fits = losses.argmin(), []
+        for basis, coefs, intercepts, _ in paths:
+            on_kernel, on_columns = np.split(coefs[:, best], [len(basis.whiten)])
+            fits.append(KernelFit(basis, basis.whiten @ on_kernel, intercepts[best], trend, on_columns))
+        return losses[best], fits
 
 
 class AdversarialRiesz(RieszKernel):
@@ -170,7 +259,9 @@ class AdversarialRiesz(RieszKernel):
         strength: float | None = None,
         critic_strength: float | None = None,
         n_landmarks: int = 300,
-        intercept: bool = True,
+        metric_rounds: int = 5,
+        trend: bool = True,
+        by_arm: bool = True,
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -180,7 +271,9 @@ class AdversarialRiesz(RieszKernel):
             bandwidth=bandwidth,
             strength=strength,
             n_landmarks=n_landmarks,
-            intercept=intercept,
+            metric_rounds=metric_rounds,
+            trend=trend,
+            by_arm=by_arm,
             random_state=random_state,
         )
         self.critic_strength = critic_strength

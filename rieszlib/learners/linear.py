@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,10 @@ MAX_DENSE_WIDTH = 5_000
 class LinearScores:
     dictionary: Dictionary
     coefs: Array  # terms by folds
-    limits: tuple[Array, Array]
+    limits: Array
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        return np.clip(self.dictionary(sites) @ self.coefs[:, which], *(limit[which] for limit in self.limits))
+        return np.minimum(self.dictionary(sites) @ self.coefs[:, which], self.limits[which])
 
 
 class RieszLinear(LossLearner):
@@ -83,46 +84,62 @@ class RieszLinear(LossLearner):
         if B.shape[1] > MAX_DENSE_WIDTH and not (sparse and self.strength != 0):
             raise ValueError(f"{B.shape[1]:,} terms need penalty='l1'; others take at most {MAX_DENSE_WIDTH:,}.")
         penalty = dictionary.penalty if sparse else dictionary.penalty**3
-        fits = [PenalisedFit(B, problem.D * t, problem.C * t, problem.loss, penalty, sparse) for t in problem.train]
-        if self.strength is None:
-            coefs = _best_on_path(fits, problem)
-        else:
-            problem.folds.map(lambda fit: fit.solve(self.strength, 200, 1e-10), fits, problem.heavy)
-            coefs = np.column_stack([fit.coef for fit in fits])
-        limits = np.array([[-np.inf], [np.inf]]).repeat(len(fits), axis=1)
-        if problem.loss.for_ratios:  # an outlier must not get a weight far past any that training saw
-            limits[1] = np.max(B @ coefs, axis=0, where=problem.train.T, initial=-np.inf)
-        return LinearScores(dictionary, coefs, (limits[0], limits[1]))
+        count = len(problem.folds)
+        coefs, limits, _ = fit_penalised(problem, [B] * count, [penalty] * count, sparse, self.strength)
+        return LinearScores(dictionary, np.column_stack(coefs), limits)
 
 
-def _best_on_path(fits: list[PenalisedFit], problem: Problem) -> Array:
+def fit_penalised(
+    problem: Problem, terms: Sequence[Array], penalties: Sequence[Array], sparse: bool, strength: float | None = None
+) -> tuple[list[Array], Array, list[Array]]:
+    """For each fold's terms: its coefficients, the largest score to allow, and its scores at the sites."""
+    fits = [
+        PenalisedFit(B, problem.D * train, problem.C * train, problem.loss, penalty, sparse)
+        for B, penalty, train in zip(terms, penalties, problem.train, strict=True)
+    ]
+    if strength is None:
+        coefs = _best_on_path(fits, problem)
+    else:
+        problem.folds.map(lambda fit: fit.solve(strength, 200, 1e-10), fits, problem.heavy)
+        coefs = [fit.coef for fit in fits]
+    eta, limits = np.array([B @ coef for B, coef in zip(terms, coefs, strict=True)]), np.full(len(fits), np.inf)
+    if problem.loss.for_ratios:  # an outlier must not get a weight far past any that training saw
+        limits = np.max(eta, axis=1, where=problem.train, initial=-np.inf)
+    return coefs, limits, list(np.minimum(eta, limits[:, None]))
+
+
+def _best_on_path(fits: list[PenalisedFit], problem: Problem) -> list[Array]:
     """Weaken the penalty for all folds in step, until their held-out loss stops falling."""
     first = fits[0]
     if first.sparse:
         for fit in fits:
             fit.solve(1e30, 5, 0.1)
+            if problem.paired:
+                fit.load_by_noise(problem.by_unit)
         pull = np.abs(first.gradient)[first.penalty > 0] / first.penalty[first.penalty > 0]
         strengths = max(pull.max(initial=0), 1e-12) * 1.2 * 0.7 ** np.arange(32)
     else:
         strengths = first.curvature.sum() * 30 * 0.3 ** np.arange(16)
-    held_out = [first.B[test] for test in problem.test]
 
-    def advance(k: int) -> tuple[Array, Array]:
+    def advance(strength: float, k: int) -> tuple[Array, Array]:
         fit = fits[k]
         fit.solve(strength, 4, 30.0)
         coefs = fit.coef[:, None]
         if fit.sparse:
             coefs = coefs + np.outer(fit.unshrunk() - fit.coef, RELAXATIONS)
-        return coefs, problem.held_out_loss(held_out[k] @ coefs, k)
+        used = np.flatnonzero(coefs.any(axis=1))
+        return coefs, problem.held_out_loss(fit.B[:, used][problem.test[k]] @ coefs[used], k)
 
-    best, best_coefs, waited = np.inf, np.empty(0), 0
+    best, best_coefs, waited = np.inf, [fit.coef for fit in fits], 0
     for strength in strengths:
-        coefs, losses = zip(*problem.folds.map(advance, range(len(fits)), problem.heavy), strict=True)
-        total = np.nan_to_num(np.sum(losses, axis=0), nan=np.inf)
-        if total.min() < best:
-            best, best_coefs, waited = total.min(), np.array(coefs)[:, :, total.argmin()].T, 0
-        # While a strong term is still being let in, weaker ones have had no chance yet.
-        elif strength**2 < 30 * first.noise * first.curvature.sum() or not first.sparse:
-            if (waited := waited + 1) == PATIENCE:
-                break
+        size = sum(np.count_nonzero(fit.coef) for fit in fits)
+        steps = problem.folds.map(partial(advance, strength), range(len(fits)), problem.heavy)
+        total = np.nan_to_num(sum(losses for _, losses in steps), nan=np.inf)
+        if np.min(total) < best:
+            best, best_coefs, waited = np.min(total), [coefs[:, np.argmin(total)] for coefs, _ in steps], 0
+        else:
+            # A step that lets no terms in says nothing about the weaker ones still to come.
+            waited += not first.sparse or sum(np.count_nonzero(fit.coef) for fit in fits) > size + len(fits)
+        if waited == PATIENCE:
+            break
     return best_coefs

@@ -1,7 +1,7 @@
 """An honest forest of local moment conditions, with pointwise intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.learners.base import Transformed, Unsuitable
-from rieszlib.learners.dictionary import Scaler
+from rieszlib.learners.dictionary import Scaler, Sieve
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
 from rieszlib.rows import Rows, Sites
@@ -29,6 +29,9 @@ class LocalBasis:
         observed, self.moved, self.degree = problem.sites.X[problem.D > 0], problem.moved, degree
         self.arms = np.unique(problem.sites.arm) if problem.has_arms else None
         self.doses, self.others = Scaler(observed[:, self.moved]), Scaler(observed[:, ~self.moved])
+        sites = replace(problem.sites, X=problem.sites.X[:, ~self.moved])
+        self.sieve = Sieve(replace(problem, sites=sites, moved=self.moved[~self.moved], has_arms=False), degree=2)
+        self.sieve.build(sites)
 
     def __call__(self, sites: Sites) -> Array:
         if self.arms is not None:
@@ -36,24 +39,38 @@ class LocalBasis:
         doses = self.doses(sites.X[:, self.moved])
         return np.column_stack([np.ones(len(sites)), *(doses**power for power in range(1, self.degree + 1))])
 
-    def covariates(self, sites: Sites) -> Array:
-        return np.column_stack([np.ones(len(sites)), self.others(sites.X[:, ~self.moved])])
+    def covariates(self, sites: Sites) -> "Covariates":
+        terms = self.sieve(replace(sites, X=sites.X[:, ~self.moved]))
+        return Covariates(self.others(sites.X[:, ~self.moved]).astype("f4", order="C"), terms)
+
+
+@dataclass(frozen=True)
+class Covariates:
+    plain: Array
+    terms: Array  # with their curves and products
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    def take(self, rows: Array) -> "Covariates":
+        return Covariates(self.plain[rows], np.asfortranarray(self.terms[rows]))
+
+    def with_index(self, kept: Array, direction: Array, rows: Array | slice = slice(None)) -> Array:
+        index = (self.terms[:, kept] @ direction).astype("f4")
+        return np.ascontiguousarray(np.column_stack([self.plain[rows], index[rows]]))
 
 
 @dataclass(frozen=True)
 class HonestTree:
     """Splits from some units; each leaf's mean moments [J, M] from others."""
 
-    direction: Array  # a linear index of the covariates, offered to the splits beside them
+    kept: Array
+    direction: Array  # with ``kept``, a sparse index of the covariates, offered to the splits beside them
     tree: DecisionTreeRegressor
     moments: Array
 
-    def __call__(self, U: Array) -> Array:
-        return self.moments[self.tree.apply(_with_index(U, self.direction), check_input=False)]
-
-
-def _with_index(U: Array, direction: Array) -> Array:
-    return np.column_stack([U, U @ direction]).astype("f4", order="C")
+    def __call__(self, U: Covariates) -> Array:
+        return self.moments[self.tree.apply(U.with_index(self.kept, self.direction), check_input=False)]
 
 
 @dataclass(frozen=True)
@@ -65,10 +82,10 @@ class LocalMoments:
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
         # A unit's evaluation points share its covariates, and so its leaves.
         _, first, unit = np.unique(sites.unit, return_index=True, return_inverse=True)
-        U, phi = self.basis.covariates(sites)[first], self.basis(sites)
+        U, phi = self.basis.covariates(sites.take(first)), self.basis(sites)
         return np.column_stack([np.sum(phi * self._local(U, k)[1][unit], axis=1) for k in which])
 
-    def _local(self, U: Array, k: int) -> tuple[Array, Array]:
+    def _local(self, U: Covariates, k: int) -> tuple[Array, Array]:
         moments = sum(tree(U) for tree in self.forests[k]) / len(self.forests[k]) + PRIOR * self.priors[k]
         return moments[..., :-1], np.linalg.solve(moments[..., :-1], moments[..., -1:])[..., 0]
 
@@ -94,7 +111,7 @@ class MomentForest(LossLearner):
 
     After ForestRiesz (Chernozhukov, Newey, Quintas-Martínez and Syrgkanis 2022). φ has an indicator for
     each arm of a discrete treatment, which is exact, or the powers of a dose up to ``degree``, which is
-    not. The trees split on the covariates and on one linear index of them. It takes the squared loss only.
+    not. The trees split on the covariates and on one sparse index of them. It takes the squared loss only.
     """
 
     _squared_only = True
@@ -106,9 +123,9 @@ class MomentForest(LossLearner):
         *,
         loss: Loss | None = None,
         features: Any = None,
-        n_estimators: int = 200,
+        n_estimators: int = 100,
         min_samples_leaf: int | None = None,
-        max_features: float = 0.5,
+        max_features: float = 0.7,
         degree: int = 2,
         random_state: Any = 0,
     ) -> None:
@@ -152,20 +169,21 @@ class MomentForest(LossLearner):
         units, first, unit = np.unique(problem.sites.unit, return_index=True, return_inverse=True)
         right = np.column_stack([problem.D[:, None] * phi, problem.C])
         moments = _totals(unit, len(units), phi[:, :, None] * right[:, None, :])
-        U, cluster = basis.covariates(problem.sites)[first], problem.folds.cluster[units]
+        U, cluster = basis.covariates(problem.sites.take(first)), problem.folds.cluster[units]
         forests, priors = [], []
         for train in problem.folds.train[:, units]:
             priors.append(moments[train].mean(0) + 1e-9 * np.eye(*moments.shape[1:]))
-            forests.append(self._grow(U[train], moments[train], priors[-1], cluster[train], problem))
+            forests.append(self._grow(U.take(train), moments[train], priors[-1], cluster[train], problem))
         return LocalMoments(basis, forests, priors)
 
-    def _grow(self, U: Array, moments: Array, root: Array, cluster: Array, problem: Problem) -> list[HonestTree]:
+    def _grow(self, U: Covariates, moments: Array, root: Array, cluster: Array, problem: Problem) -> list[HonestTree]:
         # Each unit's pull on the whole sample's solution, scaled so that a split's gain is its drop in loss.
         residuals = moments @ np.r_[-np.linalg.solve(root[:, :-1], root[:, -1]), 1]
         pulls = np.linalg.solve(np.linalg.cholesky(root[:, :-1]), residuals.T).T
         pulls /= pulls.std() or 1.0
         leaf = self.min_samples_leaf or max(2, round(len(U) ** (1 / 3) / 2))
         member = np.unique(cluster, return_inverse=True)[1]
+        threshold = np.sqrt(1.5 * np.log(U.terms.shape[1] + 1))
 
         def bag(number: int) -> list[HonestTree]:
             rng = np.random.default_rng([problem.folds.seed, number])
@@ -174,21 +192,31 @@ class MomentForest(LossLearner):
                 role = np.zeros(member.max() + 1, int)
                 role[rng.permutation(half)] = 1 + np.arange(len(half)) % 2
                 splits, fills = np.flatnonzero(role[member] == 1), np.flatnonzero(role[member] == 2)
-                V = U[splits]
-                slopes = np.linalg.solve(V.T @ V + U.shape[1] * np.eye(U.shape[1]), V.T @ pulls[splits])
-                direction = np.linalg.svd(slopes, full_matrices=False)[0][:, 0]
+                kept, direction = _index(U.terms, pulls, role[member] != 2, threshold)
                 tree = DecisionTreeRegressor(
                     min_samples_leaf=leaf, max_features=self.max_features, random_state=rng.integers(2**31)
-                ).fit(_with_index(V, direction), pulls[splits].astype("f4"))
+                ).fit(U.with_index(kept, direction, splits), pulls[splits].astype("f4"))
                 leaves, count = (
-                    tree.apply(_with_index(U[fills], direction), check_input=False),
+                    tree.apply(U.with_index(kept, direction, fills), check_input=False),
                     tree.tree_.node_count,
                 )
                 sizes = np.maximum(np.bincount(leaves, minlength=count), 1)
-                trees.append(HonestTree(direction, tree, _totals(leaves, count, moments[fills]) / sizes[:, None, None]))
+                trees.append(
+                    HonestTree(kept, direction, tree, _totals(leaves, count, moments[fills]) / sizes[:, None, None])
+                )
             return trees
 
         return [tree for trees in problem.folds.map(bag, range(self.n_estimators // BAG)) for tree in trees]
+
+
+def _index(terms: Array, pulls: Array, rows: Array, threshold: float) -> tuple[Array, Array]:
+    """The terms that stand out on these rows, and their combination that best predicts the pulls."""
+    cross = terms.T @ (pulls * rows[:, None])
+    strength = np.abs(cross / np.linalg.norm(pulls[rows] + 1e-12, axis=0)).max(1)
+    kept = np.argsort(-strength)[: np.clip(np.sum(strength > threshold), 1, 40)]
+    V = terms[:, kept][rows]
+    slopes = np.linalg.solve(V.T @ V + 0.02 * len(V) * np.eye(len(kept)), cross[kept])
+    return kept, np.linalg.svd(slopes, full_matrices=False)[0][:, 0]
 
 
 def _totals(group: Array, count: int, matrices: Array) -> Array:

@@ -6,10 +6,11 @@ other term covers one arm, or all, and under a loss for density ratios one sign 
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from rieszlib._types import Array
 from rieszlib.folds import Folds
@@ -40,9 +41,31 @@ class Problem:
     def test(self) -> list[Array]:
         return [np.flatnonzero(test[self.sites.unit]) for test in self.folds.test]
 
+    @cached_property
+    def by_unit(self) -> csr_array:
+        """The matrix that sums rows to units."""
+        unit = np.unique(self.sites.unit, return_inverse=True)[1]
+        return csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))))
+
+    @property
+    def paired(self) -> bool:
+        """Whether units have evaluation points here beside their observed rows, as for a dose."""
+        return self.by_unit.shape[0] < len(self.D)
+
+    def gain_is_real(self, before: Array, after: Array) -> bool:
+        """Whether the held-out loss falls by more than its standard error, between scores that are folds by rows."""
+        change = np.zeros(len(self.D))
+        for k, test in enumerate(self.test):
+            D, C = self.D[test], self.C[test]
+            change[test] = self.loss.value(before[k, test], D, C) - self.loss.value(after[k, test], D, C)
+        return bool(change.sum() > np.linalg.norm(self.by_unit @ change))
+
     @property
     def heavy(self) -> bool:
         return len(self.D) > 8_000
+
+    def take(self, index: Array) -> "Problem":
+        return replace(self, sites=self.sites.take(index), D=self.D[index], C=self.C[index])
 
     def held_out_loss(self, eta: Array, k: int) -> Array:
         """The total loss of each column of scores on fold k's held-out rows."""

@@ -1,5 +1,7 @@
 """Newton's method for a loss that is linear in a dictionary, under an ℓ₁ or an ℓ₂ penalty."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import nnls
@@ -38,6 +40,15 @@ class PenalisedFit:
         self.gradient = gradient @ self.B
         # About what one useless term takes off the loss: the scale of a gain that matters.
         self.noise = gradient @ gradient / max(self.curvature.sum(), 1e-300)
+
+    def load_by_noise(self, by_unit: Any) -> None:
+        """Penalise each term in proportion to its gradient's noise, as Chernozhukov, Newey and Singh do.
+
+        A unit's row and its points cancel for some terms and not for others, so the noise varies widely.
+        """
+        gradient = self.loss.derivatives(self.eta, self.D, self.C)[0]
+        noise = np.linalg.norm(by_unit.multiply(gradient) @ self.B, axis=0)
+        self.penalty = self.penalty * np.maximum(noise / (np.median(noise) or np.inf), 0.2)
 
     def _cost(self, coef: Array, strength: float) -> float:
         weighted = self.penalty * np.abs(coef)

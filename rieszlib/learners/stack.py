@@ -1,6 +1,7 @@
 """The default learner: several learners, combined on their held-out loss."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,32 +10,41 @@ import numpy as np
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.folds import Folds
-from rieszlib.learners.base import Learner, Model, Trained
+from rieszlib.learners.base import Diverged, Learner, Model, Trained, Unsuitable
+from rieszlib.learners.blending import Blend, blend
 from rieszlib.learners.boosting import RieszBoost
 from rieszlib.learners.external import as_learner
 from rieszlib.learners.kernel import RieszKernel
 from rieszlib.learners.linear import RieszLinear
-from rieszlib.learners.parts import is_binary, outcome_units
-from rieszlib.learners.penalised import nonnegative_minimum
-from rieszlib.learners.propensity import PropensityRiesz
-from rieszlib.losses import Loss
+from rieszlib.learners.propensity import Flows, PropensityRiesz
+from rieszlib.losses import LogisticLoss, Loss
 from rieszlib.rows import Rows, Sites
 
 
 @dataclass(frozen=True)
-class Blend:
+class Stacked:
     models: Sequence[Model]
-    weights: Array
-    limits: tuple[float, float]
+    blend: Blend
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        return self.of(np.array([model(sites, which) for model in self.models]))
-
-    def of(self, values: Array) -> Array:
-        return np.tensordot(self.weights, np.clip(values, *self.limits), 1)
+        return self.blend(np.array([model(sites, which) for model in self.models]))
 
 
 class RieszStack(Learner):
+    """The default for both nuisances: a combination of learners, weighted once on their held-out values.
+
+    The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
+    a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
+    is steadier than the squared Riesz loss. A member that diverges is left out, with a note.
+
+    Parameters
+    ----------
+    learners
+        Your own members. For a regression, they may be scikit-learn models.
+    loss
+        Trains the default members that can take it, in place of their own choice. The rest are left out.
+    """
+
     _refits = False
 
     def __init__(
@@ -54,34 +64,31 @@ class RieszStack(Learner):
 
     def _members(self, rows: Rows) -> Sequence[Any]:
         if self.learners is not None:
+            self._require(learners=len(self.learners) > 0, loss=self.loss is None)
             return self.learners
-        ridge = RieszLinear(degree=1, penalty="l2")
-        if rows.outcome is not None:
-            return [
-                RieszBoost(),
-                ridge,
-                RieszKernel(n_landmarks=200),
-                RieszBoost(start="constant", learning_rate=0.2),
-            ]
-        if rows.separate_arms:
-            return [PropensityRiesz()]
-        return [RieszBoost(), ridge, RieszKernel(n_landmarks=200)]
+        if self.loss is not None:
+            return [RieszBoost(loss=self.loss), RieszLinear(loss=self.loss, degree=1, penalty="l2")]
+        if rows.outcome is None and rows.separate_arms:
+            with suppress(Unsuitable):
+                Flows.of(rows)
+                return [PropensityRiesz()]
+        is_ratio = rows.outcome is None and rows.ratio_like
+        members = [RieszBoost(), RieszLinear(loss=LogisticLoss() if is_ratio else None, degree=1, penalty="l2")]
+        kernels = [RieszKernel(n_landmarks=200, by_arm=by_arm) for by_arm in {False, rows.separate_arms}]
+        return [*members, *kernels]
 
     def _train(self, rows: Rows, folds: Folds) -> Trained:
-        fits = [as_learner(m, rows).cross_fit(rows, folds) for m in self._members(rows)]
+        fits, notes = [], []
+        for member in self._members(rows):
+            try:
+                fits.append(as_learner(member, rows).cross_fit(rows, folds))
+            except Diverged as error:
+                notes.append(f"Left out of the stack: {error}")
+        if not fits:
+            raise Diverged(f"Every member of RieszStack diverged. {' '.join(notes)}")
+        notes += [note for fit in fits for note in fit.notes]
+        if len(fits) == 1:
+            return Trained(fits[0].model, fits[0].held_out, notes)
         values = np.array([fit.held_out for fit in fits])
-        limits = (-np.inf, np.inf)
-        if is_binary(rows):
-            low, span = outcome_units(rows, True)
-            limits = (low, low + span)
-        clipped = np.clip(values, *limits)
-        mean = clipped.mean(0)
-        spread = clipped - mean
-        H = (spread * rows.D) @ spread.T
-        b = spread @ (rows.C - rows.D * mean)
-        big = 1e3 * np.trace(H) + 1e-300
-        w = nonnegative_minimum(H + big, b + big)
-        w = w / w.sum()
-        self.w = w
-        blend = Blend([f.model for f in fits], w, limits)
-        return Trained(blend, blend.of(values), [n for f in fits for n in f.notes])
+        combination = blend(rows, values, convex=self.loss is not None)
+        return Trained(Stacked([fit.model for fit in fits], combination), combination(values), notes)
