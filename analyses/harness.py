@@ -19,8 +19,8 @@ from analyses.store import ANALYSES, Key, Row, Store
 from rieszlib.data.table import suggest
 from rieszlib.datasets import DataUnavailable
 
-# From a scenario, a method and a seed to a row's figures.
-Replicate = Callable[[str, str, int], Row]
+# From a scenario, a method, a replicate's number and its seed to a row's figures.
+Replicate = Callable[[str, str, int, int], Row]
 
 
 def defaults(study: str) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def compute(function: Replicate, key: Key, seed: int) -> tuple[Key, Row | str]:
     with threadpool_limits(1):
         start = time.process_time()
         try:
-            figures = {name: float(f"{value:.8g}") for name, value in function(*key[:2], seed).items()}
+            figures = {name: float(f"{value:.8g}") for name, value in function(*key, seed).items()}
             row: Row = {name: value if math.isfinite(value) else None for name, value in figures.items()}
         except DataUnavailable as error:
             return key, str(error)

@@ -18,8 +18,10 @@ from rieszlib.estimands import (
 )
 from rieszlib.estimation.dml import dml
 from rieszlib.inference.diagnostics import Diagnosis
+from rieszlib.inference.groups import simultaneous
 from rieszlib.inference.plots import plot_estimates
 from rieszlib.inference.result import Result
+from rieszlib.inference.sensitivity import Sensitivity
 from rieszlib.learners.boosting import RieszBoost
 from rieszlib.learners.external import ByArm, Fixed
 from rieszlib.learners.forest import RieszForest
@@ -72,10 +74,12 @@ __all__ = [
     "RieszLinear",
     "RieszMLP",
     "RieszStack",
+    "Sensitivity",
     "SquaredLoss",
     "StochasticIntervention",
     "Terms",
     "datasets",
     "dml",
     "plot_estimates",
+    "simultaneous",
 ]

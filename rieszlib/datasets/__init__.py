@@ -6,6 +6,7 @@ from rieszlib.datasets.public import (
     PENSION_COVARIATES,
     DataUnavailable,
     load_401k,
+    load_ihdp,
     load_nhefs,
 )
 
@@ -15,6 +16,7 @@ __all__ = [
     "DataUnavailable",
     "Design",
     "load_401k",
+    "load_ihdp",
     "load_nhefs",
     "make_binary",
     "make_dose",

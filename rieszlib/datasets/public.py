@@ -1,7 +1,11 @@
 """Public data sets: from an installed package, or by a pinned download that is checked against its checksum."""
 
 import os
+import tarfile
+from functools import lru_cache
+from hashlib import sha256
 from importlib.metadata import distribution
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,24 +27,32 @@ SOURCES = {
         "1123d5f0abf6adae1d8e200f756d2a22b0ce0ce30cb228e69342a0098e57b4b2",
     ),
 }
+IHDP_URL = "https://raw.githubusercontent.com/victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f3c41fa/data/IHDP/sim_data/"
 
 
-def fetch(name: str) -> Path:
+def _folder() -> Path | None:
+    return Path(folder).expanduser() if (folder := os.environ.get("RIESZLIB_DATA")) else None
+
+
+def _checked(path: Path, source: Source) -> Path:
+    if sha256(path.read_bytes()).hexdigest() != source.sha256:
+        raise DataUnavailable(f"{path} is not the expected file: its SHA-256 differs. Get it again from {source.url}")
+    return path
+
+
+def fetch(name: str, source: Source) -> Path:
     """The checked file: from the folder that ``RIESZLIB_DATA`` names, or else downloaded once to a cache."""
     import pooch
 
-    url, sha256 = SOURCES[name]
-    folder, cache = os.environ.get("RIESZLIB_DATA"), pooch.os_cache("rieszlib")
-    if folder and (path := Path(folder).expanduser() / name).is_file():
-        if pooch.file_hash(str(path)) != sha256:
-            raise DataUnavailable(f"{path} is not the expected file: its SHA-256 differs. Get it again from {url}")
-        return path
+    folder, cache = _folder(), pooch.os_cache("rieszlib")
+    if folder and (folder / name).is_file():
+        return _checked(folder / name, source)
     try:
-        return Path(pooch.retrieve(url, sha256, name, cache))
+        return Path(pooch.retrieve(source.url, source.sha256, name, cache))
     except (OSError, ValueError) as error:
         raise DataUnavailable(
-            f"{name} is needed, and downloading it failed ({type(error).__name__}). Get it from {url} and put it "
-            f"in {folder or cache}, or in any folder that the environment variable RIESZLIB_DATA names."
+            f"{name} is needed, and downloading it failed ({type(error).__name__}). Get it from {source.url} and "
+            f"put it in {folder or cache}, or in any folder that the environment variable RIESZLIB_DATA names."
         ) from error
 
 
@@ -60,7 +72,35 @@ def load_401k() -> pd.DataFrame:
     The outcome ``net_tfa`` is net financial assets, ``e401`` is eligibility for a 401(k) plan and ``p401``
     is participation. ``PENSION_COVARIATES`` lists the usual covariates.
     """
-    return pd.read_stata(fetch("sipp1991.dta"))
+    return pd.read_stata(fetch("sipp1991.dta", SOURCES["sipp1991.dta"]))
+
+
+def load_ihdp(number: int = 1) -> pd.DataFrame:
+    """One of 1,000 benchmark sets: 747 children of the Infant Health and Development Program, with simulated outcomes.
+
+    The benchmark is Hill's (2011), and the draws are those of Chernozhukov, Newey, Quintas-Martínez and Syrgkanis
+    (2022). ``t`` is the treatment, ``y`` the outcome, ``x1`` to ``x25`` the covariates, and the mean of
+    ``mu1 - mu0`` the true effect. ``RIESZLIB_DATA`` may hold the single files, or all in ``ihdp.tar.xz``.
+    """
+    if number not in range(1, 1_001):
+        raise ValueError(f"number must be from 1 to 1,000, not {number!r}.")
+    name, folder = f"ihdp_{int(number)}.csv", _folder()
+    source = Source(IHDP_URL + name, Path(__file__).with_name("ihdp.sha256").read_text().split()[int(number) - 1])
+    if folder and (archive := folder / "ihdp.tar.xz").is_file():
+        content = _members(archive).get(f"IHDP/sim_data/{name}", b"")
+        if sha256(content).hexdigest() != source.sha256:
+            raise DataUnavailable(f"{archive} does not hold the expected {name}. Get it from {source.url}")
+    else:
+        content = fetch(name, source).read_bytes()
+    names = ["t", "y", "y_counterfactual", "mu0", "mu1", *(f"x{j}" for j in range(1, 26))]
+    return pd.read_csv(BytesIO(content), sep=" ", names=names)
+
+
+@lru_cache(1)
+def _members(archive: Path) -> dict[str, bytes]:
+    """A compressed archive can only be read from its start, so it is read once."""
+    with tarfile.open(archive) as files:
+        return {member.name: file.read() for member in files if (file := files.extractfile(member))}
 
 
 NHEFS_COVARIATES = [

@@ -38,6 +38,7 @@ class Functional(Estimand):
         if not callable(self.m) or not (self.given is None or callable(self.given)):
             raise TypeError("m must be a function of (g, table), and given a function of the table.")
         points = self._trace(data).points
+        self._refuse_sample_summaries(data, points)
         for name in dict.fromkeys(name for point in points for name in point.changes):
             observed = complete_column(data, name, "column that m sets")
             new = pd.concat([pd.Series(point.changes[name]) for point in points if name in point.changes])
@@ -48,6 +49,22 @@ class Functional(Estimand):
             for point in points if not is_discrete(observed) else ():
                 _refuse_atoms(name, pd.Series(point.changes.get(name, observed)), observed)
         return self
+
+    def _refuse_sample_summaries(self, data: pd.DataFrame, points: Sequence[Point]) -> None:
+        """Weights scaled by a mean of the table would get the standard error of a known constant."""
+        count = 2 * len(data) // 3
+        try:
+            fewer = self._trace(data.iloc[:count]).points
+        except (ValueError, IndexError):  # m holds arrays of the table's length
+            return
+        for whole, part in zip(points, fewer, strict=False):
+            before = np.asarray(whole.weight)[:count]
+            if before.any() and np.mean(~np.isclose(before, part.weight, 1e-6, 0)[before != 0]) > 0.5:
+                raise ValueError(
+                    "m mixes rows: its weights use a summary of the table, such as a mean, whose own error would "
+                    "be missed. To average over some rows, use given=. For a ratio of means, use arithmetic on "
+                    "results. For a known constant, compute it outside m."
+                )
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
         return self._trace(data)

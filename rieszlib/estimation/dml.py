@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,11 +11,11 @@ import pandas as pd
 from joblib import effective_n_jobs
 
 from rieszlib._types import Array, Column
-from rieszlib.data.table import levels, suggest
+from rieszlib.data.table import as_table, levels, suggest
 from rieszlib.estimands import ATE, LATE, Estimand, Functional
 from rieszlib.estimation.estimators import METHODS, scores
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.overlap import require_balance, require_support
+from rieszlib.estimation.overlap import require_reach, require_support, widening
 from rieszlib.folds import Folds, seed_from
 from rieszlib.inference.diagnostics import diagnose
 from rieszlib.inference.result import Fit, Result
@@ -83,6 +84,7 @@ def dml(
     >>> bool(low < design.theta < high)
     True
     """
+    refit = partial(dml, **locals())
     if method not in METHODS:
         raise ValueError(f"There is no method {method!r}. {suggest(method, METHODS)}")
     if not isinstance(estimand, Estimand):
@@ -115,11 +117,13 @@ def dml(
         for for_g, for_alpha in splits:
             _require_every_arm(rows, for_g, for_alpha)
             alpha = riesz_learner.cross_fit(rows, for_alpha)
-            if riesz is None:
-                require_balance(rows, alpha.held_out)
+            factor = 1.0
+            if isinstance(riesz_learner, RieszStack):
+                require_reach(rows, alpha.held_out)
+                factor = widening(rows, alpha.held_out)
             gs = [regression_learner.cross_fit(problem, for_g) for problem in problems]
             effect, *first_stage = (
-                scores(problem, g.held_out, alpha.held_out) for problem, g in zip(problems, gs, strict=True)
+                scores(problem, g.held_out, alpha.held_out, factor) for problem, g in zip(problems, gs, strict=True)
             )
             repetitions.append(effect.over(first_stage[0]) if first_stage else effect)
             if diagnosis is None:
@@ -127,6 +131,10 @@ def dml(
                     diagnose(rows, alpha.held_out, inputs.cluster),
                     [*alpha.notes, *gs[0].notes],
                 )
+                notes += [
+                    f"Part of the target has hardly any comparable rows, so the residuals' part of the standard error "
+                    f"is widened {factor:.2f} times."
+                ] * (factor > 1)
     assert diagnosis is not None
 
     notes = [*inputs.notes(), *rows.terms.notes, *notes]
@@ -134,7 +142,9 @@ def dml(
     count = len(splits[0][0])
     design = "no cross-fitting" if count == 1 else f"{count} folds" + ", double cross-fitting" * bool(double)
     design += f", {len(splits)} repeats" * (len(splits) > 1)
-    fit = Fit(bound, outcome, method, design, repetitions, diagnosis)
+    fit = Fit(
+        bound, outcome, method, design, repetitions, diagnosis, partial(refit, data=as_table(data).copy(deep=False))
+    )
     return Result.of(fit, inputs.sample(rows), notes)
 
 

@@ -11,7 +11,7 @@ from rieszlib.rows import Rows
 METHODS = ("plug-in", "weighted", "one-step", "tmle")
 
 
-def scores(rows: Rows, g: Array, alpha: Array) -> Scores:
+def scores(rows: Rows, g: Array, alpha: Array, widening: float = 1.0) -> Scores:
     """``rows`` is the regression problem. The offset belongs to every estimate."""
     assert rows.outcome is not None
     y, n = rows.outcome, rows.n
@@ -22,14 +22,9 @@ def scores(rows: Rows, g: Array, alpha: Array) -> Scores:
         return offset + rows.m(g) + weight * (y - g[:n])
 
     numerators = (offset + rows.m(g), offset + weight * y, debiased(g), debiased(targeted(rows, g, alpha)))
-    residual = np.where(rows.observed, y - g[:n], 0.0)
-    return Scores(
-        dict(zip(METHODS, numerators, strict=True)),
-        dict.fromkeys(METHODS, share),
-        weight,
-        rows.m(alpha),
-        residual,
-    )
+    residual, shares = np.where(rows.observed, y - g[:n], 0.0), dict.fromkeys(METHODS, share)
+    unseen = (widening - 1) * weight * residual
+    return Scores(dict(zip(METHODS, numerators, strict=True)), shares, weight, rows.m(alpha), residual, unseen)
 
 
 def targeted(rows: Rows, g: Array, alpha: Array) -> Array:

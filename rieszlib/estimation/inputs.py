@@ -75,12 +75,14 @@ class Inputs:
         notes = []
         if missing := int(np.isnan(self.y).sum()):
             notes.append(
-                f"{missing:,} rows have no outcome. They are adjusted for as missing at random, so the target still includes them."
+                f"{missing:,} rows have no outcome. They are adjusted for as missing at random, so the "
+                "target still includes them."
             )
         gaps = self.data[self.covariates].isna()
         if count := int(gaps.any(axis=1).sum()):
             notes.append(
-                f"{count:,} rows have missing covariates ({listing(gaps.columns[gaps.any()])}). They are kept, with an indicator."
+                f"{count:,} rows have missing covariates ({listing(gaps.columns[gaps.any()])}). They are kept, "
+                "with an indicator."
             )
         if dropped := int((~self.kept).sum()):
             notes.append(f"{dropped:,} rows have a weight of zero and are left out.")

@@ -14,7 +14,7 @@ MIN_CLUSTERS_AN_ARM = 4
 SEPARATED = 0.9  # the share of an arm's evaluation points that lie beyond all of its rows
 SAMPLE = 4_000  # rows that the linear checks look at
 MAX_CHECKED_COLUMNS = 200
-MAX_SHORTFALL = 25.0  # of E[m(α)] over E[α²], which are equal for the true representer
+MIN_SHORTFALL = 1.3  # of E[2m(α) − α²] over E[α²], which are equal for the true representer
 NO_OVERLAP = "There is no overlap, so the data cannot answer."
 USE_FEATURES = "If it is built from the treatment, drop it and build it in the learner's features= instead."
 
@@ -32,13 +32,28 @@ def require_support(rows: Rows, folds: Folds) -> None:
         _check_dose(rows)
 
 
-def require_balance(rows: Rows, alpha: Array) -> None:
-    """A representer that is huge only where no row lies shows a lack of overlap that no one column does."""
-    if rows.C @ alpha > MAX_SHORTFALL * (rows.D @ alpha**2):
-        raise ValueError(
-            f"For much of the target population, the covariates determine {rows.layout.treatments[0]!r}. "
-            f"{NO_OVERLAP} Narrow the population, or choose an estimand that stays closer to the data, such as ATT."
-        )
+def require_reach(rows: Rows, alpha: Array) -> None:
+    """A representer that sets the points apart from all observed rows shows a lack of overlap in several columns."""
+    group, size = rows.sites.arm * rows.separate_arms, np.abs(alpha)
+    for arm in np.unique(group[rows.n :]):
+        own, points = size[(group == arm) & (rows.D > 0)], rows.n + np.flatnonzero(group[rows.n :] == arm)
+        largest = np.sort(own)[-3 - min(len(own), len(points)) // 100]
+        beyond = np.average(size[points] > largest, weights=np.abs(rows.C[points]))
+        if beyond > SEPARATED and len(points) >= MIN_ROWS:
+            raise ValueError(
+                f"The covariates all but determine {rows.layout.treatments[0]!r}: {beyond:.0%} of the evaluation "
+                f"points are unlike any observed rows. {NO_OVERLAP} Narrow the population, or change the estimand."
+            )
+
+
+def widening(rows: Rows, alpha: Array) -> float:
+    """How much larger the true representer is known to be than the weights that the sample happens to hold.
+
+    E[α₀²] is at least E[2m(α) − α²], which also counts the regions that thin overlap leaves empty. There the
+    estimate rests on g alone, and the residuals' variance would miss its error.
+    """
+    ratio = 2 * (rows.C @ alpha) / (rows.D @ alpha**2 or np.inf) - 1
+    return float(np.sqrt(ratio)) if ratio > MIN_SHORTFALL else 1.0
 
 
 def _sample(index: Array) -> Array:
@@ -117,15 +132,18 @@ def _refuse_derived_covariates(rows: Rows) -> None:
         curves = np.array([t**0, t, t**2, t**3, np.log(dose), np.log1p(dose), np.sqrt(dose), np.exp(dose), 1 / dose])
     curves = curves[np.isfinite(curves).all(1) & np.isfinite(curves).any(1)]
     curves = curves / np.maximum(np.abs(curves).max(1, keepdims=True), 1e-300)
-    for j, values in enumerate(U.T):
-        if len(np.unique(values)) < 10:
-            continue
-        # Only the likeliest partners: one regression on all columns for each column would be slow.
-        products = np.delete(dose[:, None] * X[:, columns], j, axis=1)
-        products = Scaler(products)(products)
-        basis = np.column_stack([curves.T, products[:, np.argsort(-np.abs(values @ products))[:5]]])
-        left = values - basis @ np.linalg.lstsq(basis, values, rcond=1e-12)[0]
-        if left.std() < 1e-5:
+    products = Scaler(t[:, None] * U, drop=False)(t[:, None] * U)
+    likeness = np.abs(U.T @ U) + np.abs(U.T @ products) - 4 * len(U) * np.eye(len(columns))
+
+    def explains(j: int, *terms: Array) -> bool:
+        basis = np.column_stack(terms)
+        return bool(np.std(U[:, j] - basis @ np.linalg.lstsq(basis, U[:, j], rcond=1e-12)[0]) < 1e-5)
+
+    for j in reversed(range(len(columns))):
+        # Only the likeliest partners: a regression on all columns for each column would be slow.
+        partners = np.setdiff1d(np.argsort(-likeness[j])[:5], j)
+        varied = len(np.unique(U[:, j])) >= 10
+        if varied and explains(j, curves.T, U[:, partners], products[:, partners]) and not explains(j, U[:, partners]):
             raise ValueError(
                 f"The covariate {rows.layout.names[columns[j]]!r} is a function of {rows.layout.treatments[0]!r}, "
                 f"perhaps with another covariate, and cannot stay fixed while that moves. {NO_OVERLAP} {USE_FEATURES}"

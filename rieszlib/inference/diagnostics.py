@@ -21,7 +21,7 @@ NOISE = 3.0  # standard errors
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis:
+class Diagnosis(display.Displayed):
     """What ``diagnose`` returns. Print it, `plot` it, or read its attributes.
 
     Attributes
@@ -65,12 +65,6 @@ class Diagnosis:
             self._worst(6)[["before", "after", "std_error"]].round(3),
             *(self.findings.values() or ["Nothing here needs attention."]),
         ]
-
-    def __repr__(self) -> str:
-        return display.as_text(self._sections())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self._sections())
 
 
 def diagnose(rows: Rows, alpha: Array, cluster: Array | None = None) -> Diagnosis:
@@ -163,7 +157,8 @@ def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_th
     off = balance[balance["after"].abs() > np.maximum(IMBALANCE, NOISE * balance["std_error"])]
     if len(off):
         findings["balance"] = (
-            f"The weights leave {len(off)} of {len(balance)} terms unbalanced; the worst is {off['after'].abs().idxmax()}, "
+            f"The weights leave {len(off)} of {len(balance)} terms unbalanced; the worst is "
+            f"{off['after'].abs().idxmax()}, "
             f"off by {off['after'].abs().max():.2f} standard deviations. Try a more flexible or less "
             "regularised learner for the representer, and see whether the estimate moves."
         )

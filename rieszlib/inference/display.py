@@ -1,5 +1,6 @@
 """Paragraphs and tables as text for a terminal, or as HTML for a notebook."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 from textwrap import fill
@@ -12,15 +13,25 @@ def _short(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def as_text(parts: Sequence[str | pd.DataFrame]) -> str:
-    blocks = (fill(p, 88) if isinstance(p, str) else f"\n{p.to_string(float_format=_short)}\n" for p in parts)
-    return "\n".join(blocks).strip("\n")
+class Displayed(ABC):
+    """Prints as its paragraphs and tables."""
 
+    @abstractmethod
+    def _sections(self) -> Sequence[str | pd.DataFrame]: ...
 
-def as_html(parts: Sequence[str | pd.DataFrame]) -> str:
-    """Users' text is escaped, and marked so that a notebook does not read it as TeX."""
-    blocks = (f"<p>{escape(p)}</p>" if isinstance(p, str) else p.to_html(float_format=_short, border=0) for p in parts)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+    def __repr__(self) -> str:
+        blocks = (
+            fill(s, 88) if isinstance(s, str) else f"\n{s.to_string(float_format=_short)}\n" for s in self._sections()
+        )
+        return "\n".join(blocks).strip("\n")
+
+    def _repr_html_(self) -> str:
+        # Users' text is escaped, and the classes keep a notebook from reading it as TeX.
+        blocks = (
+            f"<p>{escape(s)}</p>" if isinstance(s, str) else s.to_html(float_format=_short, border=0)
+            for s in self._sections()
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
 def rounded(tidy: pd.DataFrame) -> pd.DataFrame:

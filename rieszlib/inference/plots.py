@@ -63,6 +63,19 @@ def diagnosis(values: Mapping[str, Array], table: pd.DataFrame) -> "Figure":
     return figure
 
 
+def contours(grid: Array, bound: Array, null: float, marks: Mapping[str, tuple[float, float]], title: str) -> "Figure":
+    """A sensitivity bound over c_d and c_y, with its crossing of the null value in bold."""
+    figure, ax = _figure(1, 5.5, 4.4)
+    ax.clabel(ax.contour(grid, grid, bound, 8, colors="grey", linewidths=0.8, linestyles="solid"))
+    if bound.min() < null < bound.max():
+        ax.contour(grid, grid, bound, [null], colors="black", linewidths=2)
+    for name, point in marks.items():
+        ax.plot(*point, "o", color="C0", clip_on=False)
+        ax.annotate(_plain(name), point, xytext=(5, 4), textcoords="offset points")
+    ax.set(xlabel="c_d: share of the representer", ylabel="c_y: share of the outcome's residual variance", title=title)
+    return figure
+
+
 def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
     """Estimates with their intervals, one a line.
 

@@ -1,19 +1,22 @@
 """An estimate with its influence values, and the questions that can be put to it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from rieszlib._types import Array, Column
 from rieszlib.estimands import Estimand
-from rieszlib.inference import display, plots
+from rieszlib.inference import display, groups, plots
 from rieszlib.inference.diagnostics import Diagnosis
 from rieszlib.inference.sample import Sample
 from rieszlib.inference.scores import Scores
+from rieszlib.inference.sensitivity import Sensitivity, sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,10 +36,11 @@ class Fit:
     design: str
     repeats: Sequence[Scores]
     diagnosis: Diagnosis
+    refit: Callable[..., "Result"]  # the same call, with other arguments
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result:
+class Result(display.Displayed):
     """An estimate and its uncertainty.
 
     Results on the same rows can be added, subtracted, multiplied and divided, with each other or with
@@ -56,6 +60,7 @@ class Result:
     _influences: Array  # repeats by rows; NaN for a method with no valid standard error
     _deviations: Array  # each repeat's estimate, less their mean
     _sample: Sample
+    _dof: float  # of the t distribution; infinite without clusters
     _fit: Fit | None = None
 
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
@@ -66,7 +71,8 @@ class Result:
         shares = np.array([scores.shares[fit.method] for scores in fit.repeats])
         mean_shares = shares @ sample.weights / len(sample)
         estimates = numerators @ sample.weights / len(sample) / mean_shares
-        influences = (numerators - estimates[:, None] * shares) / mean_shares[:, None]
+        unseen = np.array([scores.unseen - np.mean(sample.weights * scores.unseen) for scores in fit.repeats])
+        influences = (numerators + unseen - estimates[:, None] * shares) / mean_shares[:, None]
         if fit.method not in WITH_STANDARD_ERROR:
             influences[:] = np.nan
             notes = [
@@ -81,7 +87,16 @@ class Result:
                     f"The instrument is weak (F = {strength:.1f}), so the interval cannot be trusted.",
                 ]
         name = type(fit.estimand).__name__
-        return cls(name, float(estimates.mean()), notes, influences, estimates - estimates.mean(), sample, fit)
+        return cls(
+            name,
+            float(estimates.mean()),
+            notes,
+            influences,
+            estimates - estimates.mean(),
+            sample,
+            sample.degrees_of_freedom(),
+            fit,
+        )
 
     @property
     def std_error(self) -> float:
@@ -93,13 +108,13 @@ class Result:
     def p_value(self) -> float:
         """Two-sided, for θ = 0."""
         with np.errstate(all="ignore"):
-            return float(2 * self._sample.reference().sf(np.abs(self.estimate) / self.std_error))
+            return float(2 * stats.t.sf(np.abs(self.estimate) / self.std_error, self._dof))
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The interval's ends: from normal quantiles, or with clusters from t quantiles."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        margin = float(self._sample.reference().ppf(0.5 + level / 2)) * self.std_error
+        margin = float(stats.t.ppf(0.5 + level / 2, self._dof)) * self.std_error
         return self.estimate - margin, self.estimate + margin
 
     @property
@@ -126,6 +141,35 @@ class Result:
             methods
         )
 
+    def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
+        """The target within each level of a covariate, or of a function of the covariates' table.
+
+        The columns are those of `simultaneous`, and ``rows``. A group with under five rows in an arm gets no
+        standard error.
+        """
+        return groups.by(self, column, level)
+
+    def project(self, columns: Column | Sequence[Column], level: float = 0.95) -> pd.DataFrame:
+        """The best linear summary of how the target varies with some covariates, with `simultaneous`'s columns."""
+        return groups.project(self, columns, level)
+
+    def sensitivity(
+        self,
+        c_y: float = 0.03,
+        c_d: float = 0.03,
+        rho: float = 1.0,
+        level: float = 0.95,
+        null: float = 0.0,
+        benchmarks: Sequence[Column | Sequence[Column]] = (),
+    ) -> Sensitivity:
+        """How far an omitted confounder could move the estimate.
+
+        It explains the share ``c_y`` of the outcome's residual variance and ``c_d`` of the true representer's
+        second moment; ``rho`` is the correlation of the two errors. Each of the ``benchmarks``, a covariate or
+        a list of them, costs one more fit.
+        """
+        return sensitivity(self, c_y, c_d, rho, level, null, benchmarks)
+
     def diagnose(self) -> Diagnosis:
         """The out-of-fold Riesz loss, the weights and their balance, in the first repeat."""
         return self._fitted("diagnose").diagnosis
@@ -147,11 +191,15 @@ class Result:
         influences = sum(slope * result._influences for slope, result in slopes)
         deviations = sum(slope * result._deviations for slope, result in slopes)
         notes = list(dict.fromkeys(note for _, result in slopes for note in result.notes))
-        return Result(name, float(estimate), notes, np.asarray(influences), np.asarray(deviations), self._sample)
+        return Result(
+            name, float(estimate), notes, np.asarray(influences), np.asarray(deviations), self._sample, self._dof
+        )
 
     def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> "Result":
         if isinstance(other, Real):
-            other = Result(f"{float(other):g}", float(other), (), np.zeros((1, 1)), np.zeros(1), self._sample)
+            other = Result(
+                f"{float(other):g}", float(other), (), np.zeros((1, 1)), np.zeros(1), self._sample, self._dof
+            )
         if not isinstance(other, Result):
             return NotImplemented
         self._sample.require_same(other._sample)
@@ -188,10 +236,20 @@ class Result:
     def __rtruediv__(self, other: float) -> "Result":
         return self._arithmetic("/", other, reflected=True)
 
+    def __pow__(self, power: float) -> "Result":
+        value = math.pow(self.estimate, power)
+        return self._linearised(f"({self.name})^{power:g}", value, (power * value / self.estimate, self))
+
+    def log(self) -> "Result":
+        """The logarithm. For a ratio, the exponential of its interval is more accurate than the ratio's own."""
+        if self.estimate <= 0:
+            raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
+        return self._linearised(f"log({self.name})", math.log(self.estimate), (1 / self.estimate, self))
+
     def __neg__(self) -> "Result":
         return -1 * self
 
-    def _summary(self) -> list[str | pd.DataFrame]:
+    def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._sample
         title = f"{fit.estimand}, where g is the regression of {fit.outcome}" if fit else self.name
         facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
@@ -203,9 +261,3 @@ class Result:
             ", ".join(facts) + ".",
             *(f"Note: {note}" for note in self.notes),
         ]
-
-    def __repr__(self) -> str:
-        return display.as_text(self._summary())
-
-    def _repr_html_(self) -> str:
-        return display.as_html(self._summary())

@@ -1,11 +1,9 @@
 """The rows behind a result: their weights and clusters, and the variance that follows from them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from rieszlib._types import Array, Column
 
@@ -34,9 +32,9 @@ class Sample:
             return parts
         return np.array([np.bincount(self.cluster, row) for row in parts]) * np.sqrt(count / (count - 1))
 
-    def reference(self, rows: Array | slice = slice(None)) -> Any:
-        """The distribution of the t statistic of an estimate from these rows."""
-        return stats.norm if self.cluster is None else stats.t(max(len(np.unique(self.cluster[rows])) - 1, 1))
+    def degrees_of_freedom(self, rows: Array | slice = slice(None)) -> float:
+        """For the t statistic of an estimate from these rows."""
+        return np.inf if self.cluster is None else max(len(np.unique(self.cluster[rows])) - 1, 1)
 
     def series(self, values: Array, name: str) -> pd.Series:
         """Per-row values on the user's index; zero for rows that were left out."""
@@ -45,6 +43,8 @@ class Sample:
         return pd.Series(full, self.index, name=name)
 
     def require_same(self, other: "Sample") -> None:
+        if other is self:
+            return
         shared = self.hashes.keys() & other.hashes.keys()
         same_rows = self.index.equals(other.index) and np.array_equal(self.kept, other.kept)
         if not same_rows or any(self.hashes[name] != other.hashes[name] for name in shared):

@@ -14,6 +14,7 @@ class Scores:
     alpha: Array  # zero where the outcome is missing
     m_alpha: Array
     residual: Array
+    unseen: Array  # noise that thin overlap hides: it adds to the influence values, not to the estimate
     is_ratio: bool = False
 
     def over(self, denominator: "Scores") -> "Scores":

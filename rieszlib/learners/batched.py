@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -95,9 +95,11 @@ class NetworkScores:
     scaler: Scaler
     scale: float
     network: nn.Module
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        return self.start(sites, which) + self.scale * _evaluate(self.network, _inputs(self.scaler, sites.X))[which].T
+        output = np.clip(_evaluate(self.network, _inputs(self.scaler, sites.X))[which].T, *self.limits)
+        return self.start(sites, which) + self.scale * output
 
 
 def _device(name: str) -> torch.device:
@@ -153,7 +155,12 @@ def fit_scores(settings: "RieszMLP", problem: Problem) -> Model:
                 best, best_network, waited = value, deepcopy(average.module), 0
             elif (waited := waited + 1) >= settings.patience:
                 break
-    return NetworkScores(start, scaler, scale, best_network.cpu())
+    scores = NetworkScores(start, scaler, scale, best_network.cpu())
+    if not problem.is_representer:
+        return scores
+    # A network extrapolates freely, and a representer must not: keep it to its range on the observed rows.
+    low, high = np.quantile(_evaluate(scores.network, X.cpu()[problem.D > 0]), [0.002, 0.998])
+    return replace(scores, limits=(low, high))
 
 
 def _natural_size(problem: Problem, constant: Array) -> float:

@@ -82,7 +82,8 @@ def _chance(rows: Rows, values: Array) -> Chance:
     shares = np.average([y, 1 - y], axis=1, weights=D)
     # A learner that strays outside (0, 1) fits on the scale of chances, and knows little of the tails.
     strays = (values.min(1) <= low) | (values.max(1) >= low + span)
-    limits = np.array([np.where(strays, 0.04, 1e-4) * shares[0], 1 - np.where(strays, 0.04, 1e-4) * shares[1]])
+    margin = np.where(strays, 0.25, 1e-4)
+    limits = np.array([margin * shares[0], 1 - margin * shares[1]])
     odds = Chance(low, span, limits, np.empty(0)).log_odds(values)
     centres = odds @ D / D.sum()
     design = np.vstack([odds - centres[:, None], np.ones(rows.n)])

@@ -113,7 +113,8 @@ class RieszBoost(LossLearner):
             total, done = sum(problem.folds.map(advance, folds, problem.heavy)), until
             if total < best:
                 best, best_rounds, best_eta = total, done, eta.copy()
-        kept = best_rounds > 0 and (not problem.paired or problem.gain_is_real(offset, best_eta))
+        steady = problem.has_floor and not problem.paired
+        kept = best_rounds > 0 and (steady or problem.gain_is_real(offset, best_eta))
         model = BoostedScores(start, trees.finish(best_rounds)) if kept else start
         if self.refit and isinstance(start, LinearScores):
             return refitted(problem, start, trees if kept else None, best_eta if kept else offset) or model

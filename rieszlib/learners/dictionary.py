@@ -71,10 +71,13 @@ class Dictionary:
         """Fit the scaling to these sites' observed rows, and return their terms."""
         terms, penalty, univariate = self._terms(sites)
         self.scaler = Scaler(terms if self.rows.all() else terms[self.rows])
-        self.penalty = np.r_[0.0, penalty[self.scaler.keep]]
+        B, self.penalty = self._scaled(terms), np.r_[0.0, penalty[self.scaler.keep]]
+        if spread := sites.dose[self.rows].std():  # the treatment itself is never penalised
+            dose = self.rows * (sites.dose - sites.dose[self.rows].mean()) / spread
+            self.penalty[np.abs(dose @ B) > (1 - 1e-9) * self.rows.sum()] = 0
         self.univariate = np.r_[False, univariate[self.scaler.keep]]
         del self.rows
-        return self._scaled(terms)
+        return B
 
     def __call__(self, sites: Sites) -> Array:
         return self._scaled(self._terms(sites)[0])

@@ -156,7 +156,7 @@ def _each_arm(models: dict[int, Any], layout: Layout, sites: Sites, which: Seque
     return values
 
 
-class Fixed(_Adapter):
+class Fixed(HoldsFunctions, _Adapter):
     """A known g or α, as a function of the table: an oracle, or a model that was fitted on other data.
 
     As ``riesz=``, it is the representer of the whole estimand, share included, for a row whose outcome

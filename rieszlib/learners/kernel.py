@@ -122,6 +122,8 @@ class RieszKernel(LossLearner):
         Whether to add a linear kernel and an unpenalised constant.
     by_arm
         Whether to fit each arm of a discrete treatment apart.
+    undersmooth
+        Whether to end at a third of the λ that predicts best. That leaves less bias in a debiased estimate.
     """
 
     _squared_only = True
@@ -138,6 +140,7 @@ class RieszKernel(LossLearner):
         metric_rounds: int = 5,
         trend: bool = True,
         by_arm: bool = True,
+        undersmooth: bool = False,
         random_state: Any = 0,
     ) -> None:
         self.estimand = estimand
@@ -149,6 +152,7 @@ class RieszKernel(LossLearner):
         self.metric_rounds = metric_rounds
         self.trend = trend
         self.by_arm = by_arm
+        self.undersmooth = undersmooth
         self.random_state = random_state
 
     def _splits(self, rows: Rows) -> bool:
@@ -175,7 +179,7 @@ class RieszKernel(LossLearner):
             drawn = rng.random(len(problem.folds.cluster)) < SEARCH_ROWS / len(observed)
             sample = np.flatnonzero(drawn[problem.sites.unit])
             metrics = self._search(problem.take(sample), U[sample], trend, landmarks[:SEARCH_LANDMARKS])
-        return KernelScores(scaler, self._ridge(problem, U, trend, landmarks, metrics)[1])
+        return KernelScores(scaler, self._ridge(problem, U, trend, landmarks, metrics, self.undersmooth)[1])
 
     def _search(self, problem: Problem, U: Array, trend: Trend, landmarks: Array) -> list[Array]:
         """Each fold's metric: the best even one or, while that improves held-out loss, one learned from its fit."""
@@ -200,7 +204,13 @@ class RieszKernel(LossLearner):
         return [fit.basis.metric for fit in min(tried, key=itemgetter(0))[1]]
 
     def _ridge(
-        self, problem: Problem, U: Array, trend: Trend, landmarks: Array, metrics: list[Array]
+        self,
+        problem: Problem,
+        U: Array,
+        trend: Trend,
+        landmarks: Array,
+        metrics: list[Array],
+        undersmooth: bool = False,
     ) -> tuple[float, list[KernelFit]]:
         """Each fold's fit at the strength with the lowest held-out loss, and that loss."""
         strengths = STRENGTHS if self.strength is None else np.array([self.strength])
@@ -235,6 +245,7 @@ class RieszKernel(LossLearner):
         paths = problem.folds.map(path, range(len(problem.folds)))
         losses = np.sum([losses for *_, losses in paths], axis=0)
         best, fits = losses.argmin(), []
+        best += undersmooth and (best + 1) % len(strengths) > 0
         for basis, coefs, intercepts, _ in paths:
             on_kernel, on_columns = np.split(coefs[:, best], [len(basis.whiten)])
             fits.append(KernelFit(basis, basis.whiten @ on_kernel, intercepts[best], trend, on_columns))
@@ -262,6 +273,7 @@ class AdversarialRiesz(RieszKernel):
         metric_rounds: int = 5,
         trend: bool = True,
         by_arm: bool = True,
+        undersmooth: bool = False,
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -274,6 +286,7 @@ class AdversarialRiesz(RieszKernel):
             metric_rounds=metric_rounds,
             trend=trend,
             by_arm=by_arm,
+            undersmooth=undersmooth,
             random_state=random_state,
         )
         self.critic_strength = critic_strength

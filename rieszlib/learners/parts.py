@@ -32,6 +32,7 @@ class Problem:
     folds: Folds
     moved: Array  # which columns of X the points change
     has_arms: bool  # whether the rows span separate arms
+    is_representer: bool
 
     @cached_property
     def train(self) -> Array:
@@ -61,6 +62,11 @@ class Problem:
         return bool(change.sum() > np.linalg.norm(self.by_unit @ change))
 
     @property
+    def has_floor(self) -> bool:
+        """Whether each row's loss is bounded below."""
+        return not self.is_representer or self.loss == LogisticLoss()
+
+    @property
     def heavy(self) -> bool:
         return len(self.D) > 8_000
 
@@ -68,9 +74,23 @@ class Problem:
         return replace(self, sites=self.sites.take(index), D=self.D[index], C=self.C[index])
 
     def held_out_loss(self, eta: Array, k: int) -> Array:
-        """The total loss of each column of scores on fold k's held-out rows."""
+        """The total loss of each column of scores on fold k's held-out rows.
+
+        The Riesz loss has no floor: one evaluation point at which a fit runs wild would look like a great
+        gain. So the few largest gains over a constant are not counted.
+        """
         test = self.test[k]
-        return self.loss.value(eta, self.D[test, None], self.C[test, None]).sum(0)
+        losses = self.loss.value(eta, self.D[test, None], self.C[test, None])
+        if self.has_floor:
+            return losses.sum(0)
+        baseline, to_units = self._baselines[k]
+        return losses.sum(0) + np.linalg.norm(np.maximum(to_units @ (baseline - losses), 0), 3, axis=0)
+
+    @cached_property
+    def _baselines(self) -> list[tuple[Array, csr_array]]:
+        eta = self.constant()(self.sites, range(len(self.folds)))
+        losses = self.loss.value(eta, self.D[:, None], self.C[:, None])
+        return [(losses[test, k, None], self.by_unit[:, test]) for k, test in enumerate(self.test)]
 
     def constant(self) -> Model:
         """The best constant score for each arm."""
@@ -178,7 +198,7 @@ class LossLearner(Learner):
         for arm, sign, index in _pieces(rows, rest, by_arm, signed):
             C = np.maximum(sign * rest[index], 0) if signed else rest[index]
             has_arms = rows.separate_arms and not by_arm
-            problem = Problem(sites.take(index), rows.D[index], C, loss, folds, moved, has_arms)
+            problem = Problem(sites.take(index), rows.D[index], C, loss, folds, moved, has_arms, rows.outcome is None)
             learnable = C.any() and (problem.train @ (problem.D > 0).astype(int)).min() >= MIN_ROWS_TO_LEARN
             learnable = learnable and np.ptp(problem.sites.X, axis=0).any()
             parts.append((arm, sign * scale, self._solve(problem) if learnable else problem.constant()))

@@ -48,7 +48,7 @@ class PenalisedFit:
         """
         gradient = self.loss.derivatives(self.eta, self.D, self.C)[0]
         noise = np.linalg.norm(by_unit.multiply(gradient) @ self.B, axis=0)
-        self.penalty = self.penalty * np.maximum(noise / (np.median(noise) or np.inf), 0.2)
+        self.penalty = self.penalty * np.maximum(noise / (max(np.median(noise), 0.3 * noise.mean()) or np.inf), 0.2)
 
     def _cost(self, coef: Array, strength: float) -> float:
         weighted = self.penalty * np.abs(coef)

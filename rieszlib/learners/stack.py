@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,8 @@ class RieszStack(Learner):
                 return [PropensityRiesz()]
         is_ratio = rows.outcome is None and rows.ratio_like
         members = [RieszBoost(), RieszLinear(loss=LogisticLoss() if is_ratio else None, degree=1, penalty="l2")]
-        kernels = [RieszKernel(n_landmarks=200, by_arm=by_arm) for by_arm in {False, rows.separate_arms}]
-        return [*members, *kernels]
+        kernel = partial(RieszKernel, n_landmarks=200, undersmooth=rows.outcome is not None)
+        return [*members, kernel(by_arm=False), *[kernel(by_arm=True)] * rows.separate_arms]
 
     def _train(self, rows: Rows, folds: Folds) -> Trained:
         fits, notes = [], []

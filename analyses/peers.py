@@ -1,0 +1,79 @@
+"""DoubleML, called as the studies and the tests need it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import doubleml
+import pandas as pd
+from doubleml.utils import PSProcessorConfig
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.model_selection import StratifiedKFold
+
+import rieszlib as rl
+
+TARGETS = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment: rl.TSM(treatment, 1)}
+
+
+def learners(name: str, seed: int) -> tuple[Any, Any]:
+    """A regressor and a classifier: forests as in DoubleML's examples, or LightGBM's defaults."""
+    if name == "forests":
+        forest = {"min_samples_leaf": 5, "random_state": seed}
+        return RandomForestRegressor(**forest), RandomForestClassifier(**forest)
+    boosting: dict[str, Any] = {"verbose": -1, "n_jobs": 1, "random_state": seed}
+    return LGBMRegressor(**boosting), LGBMClassifier(**boosting)
+
+
+def fit_doubleml(
+    data: pd.DataFrame,
+    outcome: str,
+    treatment: str,
+    covariates: Sequence[str],
+    target: str,
+    regressor: Any,
+    classifier: Any,
+    clip: float = 0.01,
+    seed: int = 0,
+) -> Any:
+    """Five stratified folds. DoubleML takes only numbers, so categories become indicators."""
+    X = pd.get_dummies(data[list(covariates)], dtype=float)
+    arrays = doubleml.DoubleMLData.from_arrays(*(part.to_numpy(float) for part in (X, data[outcome], data[treatment])))
+    settings = {"ps_processor_config": PSProcessorConfig(clipping_threshold=clip), "draw_sample_splitting": False}
+    if target == "TSM":
+        model = doubleml.DoubleMLAPO(arrays, regressor, classifier, treatment_level=1, **settings)
+    else:
+        model = doubleml.DoubleMLIRM(arrays, regressor, classifier, score=target.replace("TT", "TTE"), **settings)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The estimated nu2|Propensity predictions")  # about extreme weights
+        return model.set_sample_splitting(list(_folds(seed).split(X, data[treatment]))).fit()
+
+
+def matched_pair(
+    data: pd.DataFrame,
+    outcome: str,
+    treatment: str,
+    covariates: Sequence[str],
+    target: str,
+    regressor: Any,
+    classifier: Any,
+    clip: float = 0.01,
+    seed: int = 0,
+) -> tuple[rl.Result, Any]:
+    """Our fit and DoubleML's, with the same folds, learners and clipping."""
+    numeric = pd.get_dummies(data[list(covariates)], dtype=float)
+    ours = rl.dml(
+        numeric.join(data[[outcome, treatment]]),
+        outcome=outcome,
+        estimand=TARGETS[target](treatment),
+        covariates=list(numeric),
+        regression=rl.ByArm(regressor),
+        riesz=rl.PropensityRiesz(classifier=classifier, clip=clip),
+        folds=_folds(seed),
+        n_jobs=1,
+    )
+    return ours, fit_doubleml(data, outcome, treatment, covariates, target, regressor, classifier, clip, seed)
+
+
+def _folds(seed: int) -> StratifiedKFold:
+    return StratifiedKFold(5, shuffle=True, random_state=seed)
