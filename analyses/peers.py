@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import rieszlib as rl
 
-TARGETS = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment: rl.TSM(treatment, 1)}
+TARGETS: dict[str, Any] = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment: rl.TSM(treatment, 1)}
 
 
 def learners(name: str, seed: int) -> tuple[Any, Any]:

@@ -17,8 +17,11 @@ from rieszlib.estimands import (
     Terms,
 )
 from rieszlib.estimation.dml import dml
+from rieszlib.estimation.structural import structural
+from rieszlib.families import Family
 from rieszlib.inference.diagnostics import Diagnosis
 from rieszlib.inference.groups import simultaneous
+from rieszlib.inference.opinion import SecondOpinion, second_opinion
 from rieszlib.inference.plots import plot_estimates
 from rieszlib.inference.result import Result
 from rieszlib.inference.sensitivity import Sensitivity
@@ -27,9 +30,10 @@ from rieszlib.learners.external import ByArm, Fixed
 from rieszlib.learners.forest import RieszForest
 from rieszlib.learners.kernel import AdversarialRiesz, RieszKernel
 from rieszlib.learners.linear import RieszLinear
+from rieszlib.learners.mlp import RieszMLP
 from rieszlib.learners.moment_forest import MomentForest
-from rieszlib.learners.network import RieszMLP
 from rieszlib.learners.propensity import PropensityRiesz
+from rieszlib.learners.riesznet import RieszNet
 from rieszlib.learners.stack import RieszStack
 from rieszlib.losses import (
     BernoulliLoss,
@@ -40,6 +44,7 @@ from rieszlib.losses import (
     Loss,
     SquaredLoss,
 )
+from rieszlib.training import Training
 
 __version__ = "0.1.0"
 
@@ -57,6 +62,7 @@ __all__ = [
     "ByArm",
     "Diagnosis",
     "Estimand",
+    "Family",
     "Fixed",
     "Functional",
     "KLLoss",
@@ -73,13 +79,18 @@ __all__ = [
     "RieszKernel",
     "RieszLinear",
     "RieszMLP",
+    "RieszNet",
     "RieszStack",
+    "SecondOpinion",
     "Sensitivity",
     "SquaredLoss",
     "StochasticIntervention",
     "Terms",
+    "Training",
     "datasets",
     "dml",
     "plot_estimates",
+    "second_opinion",
     "simultaneous",
+    "structural",
 ]

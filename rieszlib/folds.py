@@ -84,6 +84,10 @@ class Folds:
             first[k, train] = self.deal(2, train, salt=1 + k) == 0
         return replace(self, train=first), replace(self, train=self.train & ~first)
 
+    def pick(self, values: Array, unit: Array) -> Array:
+        """From values by fold and row, each row's held-out one. With no cross-fitting, the mean of the inner fits."""
+        return values.mean(0) if self.in_sample else values[self.test.argmax(0)[unit], np.arange(len(unit))]
+
     def map(self, function: Callable[[Any], Result], items: Iterable[Any], heavy: bool = True) -> list[Result]:
         """Apply a function to each item, in threads if the work is ``heavy`` enough to gain from them."""
         if self.n_jobs == 1 or not heavy:

@@ -85,7 +85,7 @@ class Layout:
 
     def levels_of(self, arm: int) -> dict[Column, Any]:
         codes = np.unravel_index(arm, [len(coding.levels) for coding in self.arm_codings])
-        return {coding.name: coding.levels[code] for coding, code in zip(self.arm_codings, codes, strict=True)}
+        return {coding.name: coding.levels[int(code)] for coding, code in zip(self.arm_codings, codes, strict=True)}
 
     def label(self, arm: int) -> str:
         return ", ".join(f"{name} = {show(level)}" for name, level in self.levels_of(arm).items())

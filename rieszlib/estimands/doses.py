@@ -23,7 +23,7 @@ def _doses(data: pd.DataFrame, treatment: Column) -> Array:
     return numbers(complete_column(data, treatment, "treatment"), "treatment")
 
 
-def _require_dose(estimand: Estimand, data: pd.DataFrame, treatment: Column) -> Array:
+def require_dose(estimand: Estimand, data: pd.DataFrame, treatment: Column) -> Array:
     values = complete_column(data, treatment, "treatment")
     if not is_numeric(values) or values.nunique() <= 2:
         kind = f"has only {values.nunique()} values" if is_numeric(values) else "is not numeric"
@@ -78,7 +78,7 @@ class _Shift(Estimand):
 
     def bind(self, data: pd.DataFrame) -> Self:
         _require_number(self.delta, "delta")
-        doses = _require_dose(self, data, self.treatment)
+        doses = require_dose(self, data, self.treatment)
         moved = self._moved(doses)
         if not np.any((moved != doses) & self._averaged_over(doses)):
             raise ValueError(f"{self!r} moves nobody: {self.treatment!r} runs {doses.min():g} to {doses.max():g}.")
@@ -120,7 +120,7 @@ class AdditiveShift(_Shift):
         moved = super()._moved(doses)
         if self.bounds is None:
             return moved
-        if np.shape(self.bounds) != (2,):
+        if np.array(self.bounds).shape != (2,):
             raise ValueError(f"bounds must be a pair (lower, upper), not {self.bounds!r}.")
         lower, upper = np.array(self.bounds, dtype=float)  # None becomes NaN, which stops nobody
         return np.where((moved < lower) | (moved > upper), doses, moved)
@@ -158,7 +158,7 @@ class AverageDerivative(Estimand):
     step: float | None = None
 
     def bind(self, data: pd.DataFrame) -> Self:
-        doses = _require_dose(self, data, self.treatment)
+        doses = require_dose(self, data, self.treatment)
         step = STEP_IN_STANDARD_DEVIATIONS * float(doses.std()) if self.step is None else self.step
         _require_number(step, "step")
         if step <= 0:

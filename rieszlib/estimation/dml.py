@@ -1,30 +1,26 @@
 """Debiased machine learning: cross-fit both nuisances, and average the score."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 
 from rieszlib._types import Array, Column
-from rieszlib.data.table import as_table, levels, suggest
+from rieszlib.data.table import levels, suggest
 from rieszlib.estimands import ATE, LATE, Estimand, Functional
+from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.estimators import METHODS, scores
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.overlap import require_reach, require_support, widening
-from rieszlib.folds import Folds, seed_from
-from rieszlib.inference.diagnostics import diagnose
-from rieszlib.inference.result import Fit, Result
-from rieszlib.learners.base import Learner, one_blas_thread
+from rieszlib.estimation.overlap import check_reach
+from rieszlib.folds import Folds
+from rieszlib.inference.result import Result
+from rieszlib.inference.scores import Scores
+from rieszlib.learners.base import Learner
 from rieszlib.learners.external import as_learner
 from rieszlib.learners.stack import RieszStack
 from rieszlib.rows import Rows
-
-MAX_REPEATS = 1_000
 
 
 def dml(
@@ -35,6 +31,7 @@ def dml(
     covariates: Sequence[Column],
     riesz: Any = None,
     regression: Any = None,
+    joint: Any = None,
     method: str = "one-step",
     folds: Any = 5,
     double: bool = False,
@@ -60,6 +57,8 @@ def dml(
         The learner of α. Its estimand may be left out. By default `RieszStack`.
     regression
         The learner of g: one of this library's, or any scikit-learn model. By default `RieszStack`.
+    joint
+        One model for both, in place of those two: `RieszNet` or `MomentForest`.
     method
         ``"one-step"`` or ``"tmle"``; or ``"plug-in"`` or ``"weighted"``, which have no standard error.
     folds
@@ -84,94 +83,59 @@ def dml(
     >>> bool(low < design.theta < high)
     True
     """
-    refit = partial(dml, **locals())
+    call = partial(dml, **locals())
     if method not in METHODS:
         raise ValueError(f"There is no method {method!r}. {suggest(method, METHODS)}")
     if not isinstance(estimand, Estimand):
         raise TypeError(f"estimand must be an estimand, such as ATE('a') or Functional(m), not {estimand!r}.")
-    inputs, seed = Inputs.check(data, outcome, covariates, cluster, weights), seed_from(random_state)
+    if (joint is not None and not hasattr(joint, "cross_fit_jointly")) or isinstance(joint, type):
+        raise TypeError(f"joint must be RieszNet() or MomentForest(), not {joint!r}.")
+    if joint is not None and (riesz is not None or regression is not None or double):
+        raise ValueError("joint fits both nuisances on the same rows, so it goes without riesz, regression and double.")
+    inputs = Inputs.check(data, outcome, covariates, cluster, weights)
     if not isinstance(estimand, Functional):  # a user's own m may move a covariate
-        inputs.require_distinct(
-            [getattr(estimand, role) for role in ("treatment", "instrument") if hasattr(estimand, role)]
-        )
-    bound = estimand.bind(inputs.data)
-    linear, outcomes = bound, [inputs.y]
+        inputs.require_distinct([vars(estimand)[role] for role in vars(estimand).keys() & {"treatment", "instrument"}])
+    bound = linear = estimand.bind(inputs.data)
+    outcomes = [inputs.y]
     if isinstance(bound, LATE):
-        taken = inputs.data[bound.treatment]
-        linear, outcomes = (
-            ATE(bound.instrument).bind(inputs.data),
-            [inputs.y, (taken == levels(taken)[1]).to_numpy(float)],
-        )
-    _require_same_estimand(riesz, linear, inputs.data)
-    rows = Rows.build(inputs.data, inputs.covariates, linear, seed, inputs.weights, ~np.isnan(inputs.y))
-    inputs.require_distinct([name for name in rows.layout.treatments if name == outcome])
-    problems = [rows.regression(y) for y in outcomes]
-    riesz_learner = as_learner(RieszStack() if riesz is None else riesz, rows)
-    regression_learner = as_learner(RieszStack() if regression is None else regression, problems[0])
-    whole = Folds.whole(rows.strata, inputs.cluster, seed, effective_n_jobs(-1 if n_jobs is None else int(n_jobs)))
-    splits = list(_splits(whole, folds, repeats, double, inputs))
-
-    repetitions, notes, diagnosis = [], [], None
-    with one_blas_thread():
-        require_support(rows, whole)
-        for for_g, for_alpha in splits:
-            _require_every_arm(rows, for_g, for_alpha)
-            alpha = riesz_learner.cross_fit(rows, for_alpha)
-            factor = 1.0
-            if isinstance(riesz_learner, RieszStack):
-                require_reach(rows, alpha.held_out)
-                factor = widening(rows, alpha.held_out)
-            gs = [regression_learner.cross_fit(problem, for_g) for problem in problems]
-            effect, *first_stage = (
-                scores(problem, g.held_out, alpha.held_out, factor) for problem, g in zip(problems, gs, strict=True)
-            )
-            repetitions.append(effect.over(first_stage[0]) if first_stage else effect)
-            if diagnosis is None:
-                diagnosis, notes = (
-                    diagnose(rows, alpha.held_out, inputs.cluster),
-                    [*alpha.notes, *gs[0].notes],
-                )
-                notes += [
-                    f"Part of the target has hardly any comparable rows, so the residuals' part of the standard error "
-                    f"is widened {factor:.2f} times."
-                ] * (factor > 1)
-    assert diagnosis is not None
-
-    notes = [*inputs.notes(), *rows.terms.notes, *notes]
-    notes += [diagnosis.findings[topic] for topic in diagnosis.findings.keys() & {"overlap"}]
-    count = len(splits[0][0])
-    design = "no cross-fitting" if count == 1 else f"{count} folds" + ", double cross-fitting" * bool(double)
-    design += f", {len(splits)} repeats" * (len(splits) > 1)
-    fit = Fit(
-        bound, outcome, method, design, repetitions, diagnosis, partial(refit, data=as_table(data).copy(deep=False))
+        taken, linear = inputs.data[bound.treatment], ATE(bound.instrument).bind(inputs.data)
+        outcomes.append((taken == levels(taken)[1]).to_numpy(float))
+    _require_same_estimand(joint if riesz is None else riesz, linear, inputs.data)
+    analysis = Analysis(inputs, linear, folds, repeats, double, random_state, n_jobs)
+    problems = [analysis.rows.regression(y) for y in outcomes]
+    if joint is not None:
+        route = partial(_jointly, joint, problems)
+    else:
+        riesz = as_learner(RieszStack() if riesz is None else riesz, analysis.rows)
+        regression = as_learner(RieszStack() if regression is None else regression, problems[0])
+        route = partial(_separately, riesz, regression, analysis.rows, problems)
+    return analysis.result(
+        route, type(bound).__name__, f"{bound}, where g is the regression of {outcome}", method, call
     )
-    return Result.of(fit, inputs.sample(rows), notes)
 
 
-def _splits(whole: Folds, folds: Any, repeats: Any, double: bool, inputs: Inputs) -> Iterator[tuple[Folds, Folds]]:
-    """For each repeat, the folds of g and of α."""
-    if repeats not in range(1, MAX_REPEATS + 1):
-        raise ValueError(f"repeats must be a whole number from 1 to {MAX_REPEATS}, not {repeats!r}.")
-    if repeats > 1 and (not isinstance(folds, Real) or folds == 1):
-        raise ValueError("repeats needs folds to be a number above 1: fixed folds would give the same split each time.")
-    if isinstance(folds, pd.Series) and not folds.index.equals(inputs.index):
-        raise ValueError("folds is a Series whose index is not the table's. Pass its values in the table's order.")
-    if np.shape(folds) == inputs.kept.shape:
-        folds = np.asarray(folds)[inputs.kept]
-    for repeat in range(int(repeats)):
-        split = replace(whole, seed=whole.seed ^ repeat).split(folds, inputs.data)
-        if double and split.in_sample:
-            raise ValueError("double=True needs at least 2 folds.")
-        yield split.halves() if double else (split, split)
+def _separately(
+    riesz: Learner, regression: Learner, rows: Rows, problems: list[Rows], for_g: Folds, for_alpha: Folds
+) -> Repeat:
+    alpha = riesz.cross_fit(rows, for_alpha)
+    factor, notes = check_reach(rows, alpha.held_out) if isinstance(riesz, RieszStack) else (1.0, [])
+    gs = [regression.cross_fit(problem, for_g) for problem in problems]
+    found = _scores(problems, [g.held_out for g in gs], alpha.held_out, factor)
+    return Repeat(found, alpha.held_out, [*alpha.notes, *gs[0].notes, *notes])
 
 
-def _require_every_arm(rows: Rows, *splits: Folds) -> None:
-    arm: Array = rows.sites.arm * rows.separate_arms
-    for needed in np.unique(arm[rows.c != 0]):
-        inside = (arm[: rows.n] == needed) & rows.observed
-        if any(not np.any(train & inside) for split in splits for train in split.train):
-            where = f" with {rows.layout.label(needed)}" if rows.separate_arms else ""
-            raise ValueError(f"One of the folds holds out every row{where} that has an outcome. Shuffle the folds.")
+def _jointly(joint: Any, problems: list[Rows], folds: Folds, _: Folds) -> Repeat:
+    fits = [joint.cross_fit_jointly(problem, folds) for problem in problems]
+    factor, notes = check_reach(replace(problems[0], outcome=None), fits[0].alpha)
+    return Repeat(
+        _scores(problems, [fit.g for fit in fits], fits[0].alpha, factor), fits[0].alpha, notes, fits[0].history
+    )
+
+
+def _scores(problems: list[Rows], gs: list[Array], alpha: Array, widening: float) -> Scores:
+    """With a second outcome, the ratio of the two effects."""
+    effect, *first_stage = (scores(problem, g, alpha, widening) for problem, g in zip(problems, gs, strict=True))
+    return effect.over(first_stage[0]) if first_stage else effect
 
 
 def _require_same_estimand(riesz: Any, estimand: Estimand, data: pd.DataFrame) -> None:

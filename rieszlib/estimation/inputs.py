@@ -45,7 +45,9 @@ class Inputs:
             groups = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
         y = numbers(column(used, outcome, "outcome"), "outcome")
         if len(values := np.unique(y[~np.isnan(y)])) < 2:
-            raise ValueError(f"The outcome {outcome!r} is {listing(values) or 'missing'} in every row. It must vary.")
+            raise ValueError(
+                f"The outcome {outcome!r} is {listing(values.tolist()) or 'missing'} in every row. It must vary."
+            )
         return cls(
             used,
             outcome,
@@ -67,7 +69,7 @@ class Inputs:
     def sample(self, rows: Rows) -> Sample:
         covariates = self.data[[name for name in self.covariates if name not in rows.layout.treatments]].copy()
         # Of the pattern of ties and ranks, so that a change of units or labels still counts as the same rows.
-        hashes = {name: crc32(_ranks(self.data[name])) for name in rows.layout.columns}
+        hashes = {name: crc32(_ranks(self.data[name]).tobytes()) for name in rows.layout.columns}
         return Sample(self.index, self.kept, rows.weights, self.cluster, covariates, rows.layout.treatments, hashes)
 
     def notes(self) -> list[str]:

@@ -32,7 +32,7 @@ def require_support(rows: Rows, folds: Folds) -> None:
         _check_dose(rows)
 
 
-def require_reach(rows: Rows, alpha: Array) -> None:
+def _require_reach(rows: Rows, alpha: Array) -> None:
     """A representer that sets the points apart from all observed rows shows a lack of overlap in several columns."""
     group, size = rows.sites.arm * rows.separate_arms, np.abs(alpha)
     for arm in np.unique(group[rows.n :]):
@@ -46,14 +46,20 @@ def require_reach(rows: Rows, alpha: Array) -> None:
             )
 
 
-def widening(rows: Rows, alpha: Array) -> float:
-    """How much larger the true representer is known to be than the weights that the sample happens to hold.
+def check_reach(rows: Rows, alpha: Array) -> tuple[float, list[str]]:
+    """How much larger the true representer is known to be than the weights that the sample holds, with a note.
 
     E[α₀²] is at least E[2m(α) − α²], which also counts the regions that thin overlap leaves empty. There the
     estimate rests on g alone, and the residuals' variance would miss its error.
     """
+    _require_reach(rows, alpha)
     ratio = 2 * (rows.C @ alpha) / (rows.D @ alpha**2 or np.inf) - 1
-    return float(np.sqrt(ratio)) if ratio > MIN_SHORTFALL else 1.0
+    if ratio <= MIN_SHORTFALL:
+        return 1.0, []
+    return float(np.sqrt(ratio)), [
+        "Part of the target has few comparable rows, so the residuals' part of the standard error is widened "
+        f"{np.sqrt(ratio):.2f} times."
+    ]
 
 
 def _sample(index: Array) -> Array:

@@ -63,6 +63,16 @@ def diagnosis(values: Mapping[str, Array], table: pd.DataFrame) -> "Figure":
     return figure
 
 
+def opinions(estimates: pd.DataFrame, representers: pd.DataFrame) -> "Figure":
+    """Two routes' intervals, and their representers against each other."""
+    figure, (left, right) = _figure(2, 9, 3.8)
+    plot_estimates(estimates, left, "estimate, with 95% interval")
+    right.plot(*representers.to_numpy().T, ".", markersize=3)
+    right.axline((0, 0), slope=1, color="black", linewidth=0.8)
+    right.set(xlabel="first representer", ylabel="second representer")
+    return figure
+
+
 def contours(grid: Array, bound: Array, null: float, marks: Mapping[str, tuple[float, float]], title: str) -> "Figure":
     """A sensitivity bound over c_d and c_y, with its crossing of the null value in bold."""
     figure, ax = _figure(1, 5.5, 4.4)

@@ -11,7 +11,6 @@ import pandas as pd
 from scipy import stats
 
 from rieszlib._types import Array, Column
-from rieszlib.estimands import Estimand
 from rieszlib.inference import display, groups, plots
 from rieszlib.inference.diagnostics import Diagnosis
 from rieszlib.inference.sample import Sample
@@ -30,12 +29,13 @@ WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
 class Fit:
     """What a result keeps of the fit that made it."""
 
-    estimand: Estimand
-    outcome: Column
+    name: str
+    title: str
     method: str
-    design: str
+    facts: Sequence[str]
     repeats: Sequence[Scores]
     diagnosis: Diagnosis
+    history: pd.DataFrame | None
     refit: Callable[..., "Result"]  # the same call, with other arguments
 
 
@@ -86,9 +86,8 @@ class Result(display.Displayed):
                     *notes,
                     f"The instrument is weak (F = {strength:.1f}), so the interval cannot be trusted.",
                 ]
-        name = type(fit.estimand).__name__
         return cls(
-            name,
+            fit.name,
             float(estimates.mean()),
             notes,
             influences,
@@ -178,6 +177,13 @@ class Result(display.Displayed):
         """The estimate with its 95% interval, beside the other estimators'."""
         return plots.plot_estimates(self.compare() if self._fit else self.tidy(), ax, f"{self.name}, with 95% interval")
 
+    @property
+    def history(self) -> pd.DataFrame:
+        """A network's held-out losses by epoch, in the first repeat. ``fit.history.plot()`` draws them."""
+        if (history := self._fitted("history").history) is None:
+            raise ValueError("Only a result of RieszNet or of structural has a training history.")
+        return history
+
     def _fitted(self, what: str) -> Fit:
         if self._fit is None:
             raise ValueError(f"{what} belongs to a single fit, and this result is {self.name}. Ask its parts.")
@@ -251,10 +257,10 @@ class Result(display.Displayed):
 
     def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._sample
-        title = f"{fit.estimand}, where g is the regression of {fit.outcome}" if fit else self.name
+        title = fit.title if fit else self.name
         facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
         facts += ["sampling weights"] * bool(np.ptp(sample.weights))
-        facts += [f"{fit.method} estimator", fit.design] if fit else ["delta method"]
+        facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
         return [
             title,
             display.rounded(self.tidy()),

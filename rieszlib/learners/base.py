@@ -54,6 +54,21 @@ class Trained:
         return cls(model, values)
 
 
+@dataclass(frozen=True)
+class Joint:
+    """The held-out values of g and α from one model, and its held-out losses by epoch if it has epochs."""
+
+    g: Array
+    alpha: Array
+    history: pd.DataFrame | None = None
+
+
+def require(learner: Any, **valid: bool) -> None:
+    """Refuse the first of a learner's settings that is not valid."""
+    for name in (name for name, holds in valid.items() if not holds):
+        raise ValueError(f"{type(learner).__name__} cannot take {name}={getattr(learner, name)!r}. See its help.")
+
+
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -144,10 +159,6 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
         if rows.estimand is None:
             raise ValueError("diagnose describes a representer, and this learner has no estimand.")
         return diagnose(rows, self.model_(rows.sites, [0])[:, 0])
-
-    def _require(self, **valid: bool) -> None:
-        for name in (name for name, holds in valid.items() if not holds):
-            raise ValueError(f"{type(self).__name__} cannot take {name}={getattr(self, name)!r}. See its help.")
 
     def _table(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
-from rieszlib.learners.base import Model
+from rieszlib.learners.base import Model, require
 from rieszlib.learners.linear import LinearScores, RieszLinear
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.learners.refit import refitted
@@ -78,8 +78,8 @@ class RieszBoost(LossLearner):
         self.random_state = random_state
 
     def _solve(self, problem: Problem) -> Model:
-        self._require(start=self.start in ("linear", "constant"), learning_rate=self.learning_rate > 0)
-        self._require(min_samples_leaf=self.min_samples_leaf > 0, max_depth=self.max_depth > 0)
+        require(self, start=self.start in ("linear", "constant"), learning_rate=self.learning_rate > 0)
+        require(self, min_samples_leaf=self.min_samples_leaf > 0, max_depth=self.max_depth > 0)
         start = RieszLinear()._solve(problem) if self.start == "linear" else problem.constant()
         loss, folds = problem.loss, range(len(problem.folds))
         offset = start(problem.sites, folds).T

@@ -8,7 +8,7 @@ import numpy as np
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
-from rieszlib.learners.base import Model
+from rieszlib.learners.base import Model, require
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.learners.trees import Trees
 from rieszlib.losses import Loss
@@ -62,8 +62,8 @@ class RieszForest(LossLearner):
         self.random_state = random_state
 
     def _solve(self, problem: Problem) -> Model:
-        self._require(n_estimators=self.n_estimators >= 1, max_features=0 < self.max_features <= 1)
-        self._require(min_samples_leaf=self.min_samples_leaf is None or self.min_samples_leaf >= 1)
+        require(self, n_estimators=self.n_estimators >= 1, max_features=0 < self.max_features <= 1)
+        require(self, min_samples_leaf=self.min_samples_leaf is None or self.min_samples_leaf >= 1)
         mass = problem.D + problem.C if problem.loss.for_ratios else problem.D
         scale = np.count_nonzero(mass) / mass.sum()
         mass, C = scale * mass, scale * problem.C

@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
+from rieszlib.learners.base import require
 from rieszlib.learners.dictionary import MAX_CELLS, Curves, Scaler, has_many_values
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
@@ -163,9 +164,9 @@ class RieszKernel(LossLearner):
         return 1 / (spectrum[:, None] + strengths)
 
     def _solve(self, problem: Problem) -> KernelScores:
-        self._require(n_landmarks=1 <= self.n_landmarks <= MAX_LANDMARKS)
-        self._require(bandwidth=self.bandwidth is None or self.bandwidth > 0)
-        self._require(strength=self.strength is None or self.strength > 0)
+        require(self, n_landmarks=1 <= self.n_landmarks <= MAX_LANDMARKS)
+        require(self, bandwidth=self.bandwidth is None or self.bandwidth > 0)
+        require(self, strength=self.strength is None or self.strength > 0)
         observed, count = problem.sites.X[problem.D > 0], len(problem.folds)
         scaler = Scaler(observed)
         scaler.spread = np.where(has_many_values(observed), observed.std(0), np.ptp(observed, axis=0))[scaler.keep]
@@ -294,7 +295,7 @@ class AdversarialRiesz(RieszKernel):
     def _gains(self, spectrum: Array, strengths: Array) -> Array:
         # Along an eigenvector with eigenvalue s, the best critic is (M − sα) / 2(s + λ), which leaves
         # (M − sα)² / 4(s + λ) + μα² to minimise.
-        self._require(critic_strength=self.critic_strength is None or self.critic_strength > 0)
+        require(self, critic_strength=self.critic_strength is None or self.critic_strength > 0)
         ratios = (0.1, 1.0, 10.0)
         critic = [self.critic_strength] if self.critic_strength else [ratio * strengths for ratio in ratios]
         s = spectrum[:, None]

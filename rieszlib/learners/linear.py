@@ -9,6 +9,7 @@ import numpy as np
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
+from rieszlib.learners.base import require
 from rieszlib.learners.dictionary import Dictionary, Sieve
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.learners.penalised import PenalisedFit
@@ -77,8 +78,8 @@ class RieszLinear(LossLearner):
         return rows.outcome is None and self.features is None
 
     def _solve(self, problem: Problem) -> LinearScores:
-        self._require(penalty=self.penalty in ("l1", "l2"), degree=self.degree in (1, 2))
-        self._require(strength=self.strength is None or self.strength >= 0)
+        require(self, penalty=self.penalty in ("l1", "l2"), degree=self.degree in (1, 2))
+        require(self, strength=self.strength is None or self.strength >= 0)
         dictionary = Sieve(problem, self.degree) if self.features is None else Dictionary(problem)
         B, sparse = dictionary.build(problem.sites), self.penalty == "l1"
         if B.shape[1] > MAX_DENSE_WIDTH and not (sparse and self.strength != 0):
@@ -130,16 +131,19 @@ def _best_on_path(fits: list[PenalisedFit], problem: Problem) -> list[Array]:
         used = np.flatnonzero(coefs.any(axis=1))
         return coefs, problem.held_out_loss(fit.B[:, used][problem.test[k]] @ coefs[used], k)
 
+    def terms() -> int:
+        return sum(int(np.count_nonzero(fit.coef)) for fit in fits)
+
     best, best_coefs, waited = np.inf, [fit.coef for fit in fits], 0
     for strength in strengths:
-        size = sum(np.count_nonzero(fit.coef) for fit in fits)
+        size = terms()
         steps = problem.folds.map(partial(advance, strength), range(len(fits)), problem.heavy)
         total = np.nan_to_num(sum(losses for _, losses in steps), nan=np.inf)
         if np.min(total) < best:
             best, best_coefs, waited = np.min(total), [coefs[:, np.argmin(total)] for coefs, _ in steps], 0
         else:
             # A step that lets no terms in says nothing about the weaker ones still to come.
-            waited += not first.sparse or sum(np.count_nonzero(fit.coef) for fit in fits) > size + len(fits)
+            waited += not first.sparse or terms() > size + len(fits)
         if waited == PATIENCE:
             break
     return best_coefs

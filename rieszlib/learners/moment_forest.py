@@ -1,109 +1,19 @@
 """An honest forest of local moment conditions, with pointwise intervals."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import log_ndtr, ndtri
-from sklearn.tree import DecisionTreeRegressor
+from scipy.special import ndtri
 
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
-from rieszlib.learners.base import Transformed, Unsuitable
-from rieszlib.learners.dictionary import Scaler, Sieve
-from rieszlib.learners.parts import LossLearner, Problem
+from rieszlib.folds import Folds
+from rieszlib.learners.base import Joint, Trained, Transformed, Unsuitable, require
+from rieszlib.learners.features import Features
+from rieszlib.learners.honest import BAG, Grower, LocalMoments
+from rieszlib.learners.parts import LossLearner, Problem, outcome_units
 from rieszlib.losses import Loss
-from rieszlib.rows import Rows, Sites
-
-BAG = 4  # trees that share a half-sample; their disagreement tells simulation noise from variance
-PRIOR = 0.003  # the weight of the whole sample's moments in each local equation
-MAX_BASIS = 30
-
-
-class LocalBasis:
-    """φ(A): an indicator for each arm, or else powers of the dose. The trees split on the other columns."""
-
-    def __init__(self, problem: Problem, degree: int) -> None:
-        observed, self.moved, self.degree = problem.sites.X[problem.D > 0], problem.moved, degree
-        self.arms = np.unique(problem.sites.arm) if problem.has_arms else None
-        self.doses, self.others = Scaler(observed[:, self.moved]), Scaler(observed[:, ~self.moved])
-        sites = replace(problem.sites, X=problem.sites.X[:, ~self.moved])
-        self.sieve = Sieve(replace(problem, sites=sites, moved=self.moved[~self.moved], has_arms=False), degree=2)
-        self.sieve.build(sites)
-
-    def __call__(self, sites: Sites) -> Array:
-        if self.arms is not None:
-            return (sites.arm[:, None] == self.arms) * 1.0
-        doses = self.doses(sites.X[:, self.moved])
-        return np.column_stack([np.ones(len(sites)), *(doses**power for power in range(1, self.degree + 1))])
-
-    def covariates(self, sites: Sites) -> "Covariates":
-        terms = self.sieve(replace(sites, X=sites.X[:, ~self.moved]))
-        return Covariates(self.others(sites.X[:, ~self.moved]).astype("f4", order="C"), terms)
-
-
-@dataclass(frozen=True)
-class Covariates:
-    plain: Array
-    terms: Array  # with their curves and products
-
-    def __len__(self) -> int:
-        return len(self.plain)
-
-    def take(self, rows: Array) -> "Covariates":
-        return Covariates(self.plain[rows], np.asfortranarray(self.terms[rows]))
-
-    def with_index(self, kept: Array, direction: Array, rows: Array | slice = slice(None)) -> Array:
-        index = (self.terms[:, kept] @ direction).astype("f4")
-        return np.ascontiguousarray(np.column_stack([self.plain[rows], index[rows]]))
-
-
-@dataclass(frozen=True)
-class HonestTree:
-    """Splits from some units; each leaf's mean moments [J, M] from others."""
-
-    kept: Array
-    direction: Array  # with ``kept``, a sparse index of the covariates, offered to the splits beside them
-    tree: DecisionTreeRegressor
-    moments: Array
-
-    def __call__(self, U: Covariates) -> Array:
-        return self.moments[self.tree.apply(U.with_index(self.kept, self.direction), check_input=False)]
-
-
-@dataclass(frozen=True)
-class LocalMoments:
-    basis: LocalBasis
-    forests: list[list[HonestTree]]
-    priors: list[Array]
-
-    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        # A unit's evaluation points share its covariates, and so its leaves.
-        _, first, unit = np.unique(sites.unit, return_index=True, return_inverse=True)
-        U, phi = self.basis.covariates(sites.take(first)), self.basis(sites)
-        return np.column_stack([np.sum(phi * self._local(U, k)[1][unit], axis=1) for k in which])
-
-    def _local(self, U: Covariates, k: int) -> tuple[Array, Array]:
-        moments = sum(tree(U) for tree in self.forests[k]) / len(self.forests[k]) + PRIOR * self.priors[k]
-        return moments[..., :-1], np.linalg.solve(moments[..., :-1], moments[..., -1:])[..., 0]
-
-    def std_error(self, sites: Sites) -> Array:
-        """The bootstrap of little bags (Athey, Tibshirani and Wager 2019)."""
-        U = self.basis.covariates(sites)
-        J, beta = self._local(U, 0)
-        left, right = (
-            np.linalg.solve(J, self.basis(sites)[..., None])[..., 0],
-            np.column_stack([-beta, np.ones(len(U))]),
-        )
-        errors = np.array([np.einsum("ni,nij,nj->n", left, tree(U), right) for tree in self.forests[0]])
-        bags = errors.reshape(-1, BAG, len(U))
-        between, noise = bags.mean(1).var(0, ddof=1), bags.var(1, ddof=1).mean(0) / BAG
-        # The difference can be negative by chance: take its posterior mean under a flat prior on (0, ∞).
-        spread = np.maximum(between, noise) * np.sqrt(2 / len(bags)) + 1e-300
-        z = (between - noise) / spread
-        return np.sqrt(spread * (z + np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)))
+from rieszlib.rows import Rows
 
 
 class MomentForest(LossLearner):
@@ -112,6 +22,7 @@ class MomentForest(LossLearner):
     After ForestRiesz (Chernozhukov, Newey, Quintas-Martínez and Syrgkanis 2022). φ has an indicator for
     each arm of a discrete treatment, which is exact, or the powers of a dose up to ``degree``, which is
     not. The trees split on the covariates and on one sparse index of them. It takes the squared loss only.
+    As ``joint=``, one forest fits both g and α.
     """
 
     _squared_only = True
@@ -148,78 +59,30 @@ class MomentForest(LossLearner):
             raise Unsuitable(f"predict_interval needs a discrete treatment: for {self.estimand!r}, φ is approximate.")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
-        centre, assembled = self.predict(X), model.model if isinstance(model, Transformed) else model
-        _, scale, forest = assembled.parts[0]  # type: ignore[attr-defined]
-        margin = (
-            ndtri(0.5 + level / 2)
-            * scale
-            * forest.std_error(model.features(sites) if isinstance(model, Transformed) else sites)
-        )
+        centre = model(sites, [0])[:, 0]
+        if isinstance(model, Transformed):
+            sites, model = model.features(sites), model.model
+        _, scale, forest = model.parts[0]  # type: ignore[attr-defined]
+        margin = ndtri(0.5 + level / 2) * scale * forest.std_error(sites)
         return centre - margin, centre + margin
 
     def _splits(self, rows: Rows) -> bool:
         return False
 
+    def _grower(self) -> Grower:
+        require(self, n_estimators=self.n_estimators >= 2 * BAG, degree=self.degree >= 1)
+        return Grower(self.n_estimators // BAG, self.min_samples_leaf, self.max_features, self.degree)
+
     def _solve(self, problem: Problem) -> LocalMoments:
-        self._require(n_estimators=self.n_estimators >= 2 * BAG, degree=self.degree >= 1)
-        basis = LocalBasis(problem, self.degree)
-        phi = basis(problem.sites)
-        if phi.shape[1] > MAX_BASIS:
-            raise Unsuitable(f"MomentForest takes at most {MAX_BASIS} arms or terms in the dose, not {phi.shape[1]}.")
-        units, first, unit = np.unique(problem.sites.unit, return_index=True, return_inverse=True)
-        right = np.column_stack([problem.D[:, None] * phi, problem.C])
-        moments = _totals(unit, len(units), phi[:, :, None] * right[:, None, :])
-        U, cluster = basis.covariates(problem.sites.take(first)), problem.folds.cluster[units]
-        forests, priors = [], []
-        for train in problem.folds.train[:, units]:
-            priors.append(moments[train].mean(0) + 1e-9 * np.eye(*moments.shape[1:]))
-            forests.append(self._grow(U.take(train), moments[train], priors[-1], cluster[train], problem))
-        return LocalMoments(basis, forests, priors)
+        return self._grower().grow(problem, [problem.C])
 
-    def _grow(self, U: Covariates, moments: Array, root: Array, cluster: Array, problem: Problem) -> list[HonestTree]:
-        # Each unit's pull on the whole sample's solution, scaled so that a split's gain is its drop in loss.
-        residuals = moments @ np.r_[-np.linalg.solve(root[:, :-1], root[:, -1]), 1]
-        pulls = np.linalg.solve(np.linalg.cholesky(root[:, :-1]), residuals.T).T
-        pulls /= pulls.std() or 1.0
-        leaf = self.min_samples_leaf or max(2, round(len(U) ** (1 / 3) / 2))
-        member = np.unique(cluster, return_inverse=True)[1]
-        threshold = np.sqrt(1.5 * np.log(U.terms.shape[1] + 1))
-
-        def bag(number: int) -> list[HonestTree]:
-            rng = np.random.default_rng([problem.folds.seed, number])
-            half, trees = rng.permutation(member.max() + 1)[: (member.max() + 3) // 2], []
-            for _ in range(BAG):
-                role = np.zeros(member.max() + 1, int)
-                role[rng.permutation(half)] = 1 + np.arange(len(half)) % 2
-                splits, fills = np.flatnonzero(role[member] == 1), np.flatnonzero(role[member] == 2)
-                kept, direction = _index(U.terms, pulls, role[member] != 2, threshold)
-                tree = DecisionTreeRegressor(
-                    min_samples_leaf=leaf, max_features=self.max_features, random_state=rng.integers(2**31)
-                ).fit(U.with_index(kept, direction, splits), pulls[splits].astype("f4"))
-                leaves, count = (
-                    tree.apply(U.with_index(kept, direction, fills), check_input=False),
-                    tree.tree_.node_count,
-                )
-                sizes = np.maximum(np.bincount(leaves, minlength=count), 1)
-                trees.append(
-                    HonestTree(kept, direction, tree, _totals(leaves, count, moments[fills]) / sizes[:, None, None])
-                )
-            return trees
-
-        return [tree for trees in problem.folds.map(bag, range(self.n_estimators // BAG)) for tree in trees]
-
-
-def _index(terms: Array, pulls: Array, rows: Array, threshold: float) -> tuple[Array, Array]:
-    """The terms that stand out on these rows, and their combination that best predicts the pulls."""
-    cross = terms.T @ (pulls * rows[:, None])
-    strength = np.abs(cross / np.linalg.norm(pulls[rows] + 1e-12, axis=0)).max(1)
-    kept = np.argsort(-strength)[: np.clip(np.sum(strength > threshold), 1, 40)]
-    V = terms[:, kept][rows]
-    slopes = np.linalg.solve(V.T @ V + 0.02 * len(V) * np.eye(len(kept)), cross[kept])
-    return kept, np.linalg.svd(slopes, full_matrices=False)[0][:, 0]
-
-
-def _totals(group: Array, count: int, matrices: Array) -> Array:
-    """The sum of the matrices in each group."""
-    indicator = csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (count, len(group)))
-    return (indicator @ matrices.reshape(len(group), -1)).reshape(count, *matrices.shape[1:])
+    def cross_fit_jointly(self, rows: Rows, folds: Folds) -> Joint:
+        """One forest for both sets of conditions: the paper's multitask ForestRiesz."""
+        rows = rows if self.features is None else Features(self.features, rows, folds.seed).applied_to(rows)
+        problem = Problem(
+            rows.sites, rows.D, rows.C, self._loss_for(rows), folds, rows.layout.moved, rows.separate_arms, False
+        )
+        centre = outcome_units(rows, to_unit_range=False)[0]
+        forest = self._grower().grow(problem, [rows.C - centre * rows.D, rows.c * rows.weights[rows.sites.unit]])
+        g, alpha = (Trained.of(partial(forest.of_target, target), rows, folds).held_out for target in (0, 1))
+        return Joint(centre + g, alpha)

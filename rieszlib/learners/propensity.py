@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from rieszlib._types import Array, Column
 from rieszlib.data.table import complete_column, numbers, with_values
 from rieszlib.estimands import Estimand
 from rieszlib.folds import Folds
-from rieszlib.learners.base import Learner, Model, Trained, Unsuitable
+from rieszlib.learners.base import Learner, Model, Trained, Unsuitable, require
 from rieszlib.learners.external import as_learner
 from rieszlib.rows import Layout, Rows, Sites
 
@@ -111,10 +110,10 @@ class Inverted:
 
 @dataclass(frozen=True)
 class Given:
-    propensity: float | Column
+    propensity: float | str
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        if isinstance(self.propensity, Real):
+        if not isinstance(self.propensity, str):
             chance = np.full(len(sites), float(self.propensity))
         else:
             chance = numbers(complete_column(sites.data, self.propensity, "propensity"), "propensity")[sites.unit]
@@ -148,7 +147,7 @@ class PropensityRiesz(Learner):
         classifier: Any = None,
         *,
         clip: float | None = None,
-        propensity: float | Column | None = None,
+        propensity: float | str | None = None,
         features: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -162,7 +161,7 @@ class PropensityRiesz(Learner):
     def _train(self, rows: Rows, folds: Folds) -> Trained:
         from rieszlib.learners.stack import RieszStack  # which has this learner as a member
 
-        self._require(clip=self.clip is None or 0 <= self.clip < 0.5)
+        require(self, clip=self.clip is None or 0 <= self.clip < 0.5)
         flows, n_arms, arm = Flows.of(rows), rows.layout.n_arms, rows.sites.arm[: rows.n]
         classifier = RieszStack() if self.classifier is None else self.classifier
         everyone = replace(rows, observed=np.ones(rows.n, bool))

@@ -11,7 +11,7 @@ import numpy as np
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.folds import Folds
-from rieszlib.learners.base import Diverged, Learner, Model, Trained, Unsuitable
+from rieszlib.learners.base import Diverged, Learner, Model, Trained, Unsuitable, require
 from rieszlib.learners.blending import Blend, blend
 from rieszlib.learners.boosting import RieszBoost
 from rieszlib.learners.external import as_learner
@@ -65,7 +65,7 @@ class RieszStack(Learner):
 
     def _members(self, rows: Rows) -> Sequence[Any]:
         if self.learners is not None:
-            self._require(learners=len(self.learners) > 0, loss=self.loss is None)
+            require(self, learners=len(self.learners) > 0, loss=self.loss is None)
             return self.learners
         if self.loss is not None:
             return [RieszBoost(loss=self.loss), RieszLinear(loss=self.loss, degree=1, penalty="l2")]

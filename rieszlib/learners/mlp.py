@@ -6,6 +6,7 @@ from rieszlib.estimands import Estimand
 from rieszlib.learners.base import Model
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
+from rieszlib.training import Training
 
 
 class RieszMLP(LossLearner):
@@ -21,8 +22,8 @@ class RieszMLP(LossLearner):
     module
         A ``torch.nn.Module`` in place of the perceptron, or a function from the number of columns to one.
         It maps a batch of standardised, encoded rows to one score each. It is copied, never changed.
-    patience
-        How many epochs may pass without a lower held-out loss.
+    training
+        A `Training`, for the learning rate, the patience and so on.
     device
         Where to train, such as ``"cuda"``. The fitted model is kept on the CPU.
     """
@@ -38,11 +39,7 @@ class RieszMLP(LossLearner):
         features: Any = None,
         hidden: tuple[int, ...] = (64, 64),
         module: Any = None,
-        learning_rate: float = 3e-3,
-        weight_decay: float = 0.1,
-        batch_size: int = 256,
-        max_epochs: int = 300,
-        patience: int = 10,
+        training: Training | None = None,
         device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
@@ -51,20 +48,11 @@ class RieszMLP(LossLearner):
         self.features = features
         self.hidden = hidden
         self.module = module
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
+        self.training = training
         self.device = device
         self.random_state = random_state
 
     def _solve(self, problem: Problem) -> Model:
-        self._require(
-            learning_rate=self.learning_rate > 0,
-            batch_size=self.batch_size > 0,
-            max_epochs=self.max_epochs > 0,
-        )
-        from rieszlib.learners.batched import fit_scores
+        from rieszlib.networks.scores import fit_scores
 
-        return fit_scores(self, problem)
+        return fit_scores(problem, self.hidden, self.module, self.training or Training(), self.device)

@@ -1,0 +1,48 @@
+# Each target sets up what it needs. In the conda environment of environment.yml, that one is used instead.
+PYTHON ?= python3
+PROFILE ?= quick
+
+ifeq ($(notdir $(CONDA_PREFIX)),rieszlib)
+RUN := python -m
+else
+RUN := .venv/bin/python -m
+INSTALLED := .venv/.installed
+endif
+
+export JUPYTER_PREFER_ENV_PATH := 1
+STUDIES := $(RUN) analyses $(if $(STUDY),--study $(STUDY))
+
+.PHONY: help install test book replicate refresh clean
+.DELETE_ON_ERROR:
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1: /p' Makefile
+
+install: $(INSTALLED) ## set up .venv from the pinned versions
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name it with PYTHON=.")'
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+test: $(INSTALLED) ## lint, types and tests
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2
+
+book: $(INSTALLED) ## execute the chapters and studies, and write book/_build/html
+	$(RUN) analyses book
+	$(RUN:-m=-c) 'from jupyter_book.cli.main import main; main()' build book --all -W -n --keep-going --quiet
+	@echo "Open book/_build/html/index.html"
+
+replicate: $(INSTALLED) ## rerun the studies beside the stored rows; takes STUDY= and PROFILE=full
+	$(STUDIES) replicate --profile $(PROFILE)
+
+refresh: $(INSTALLED) ## replace the stored rows of STUDY=
+	$(if $(STUDY),,$(error Name the study: make refresh STUDY=name))
+	$(STUDIES) refresh
+
+clean: ## remove what was built, but not .venv
+	rm -rf build book/_build book/studies

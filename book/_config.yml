@@ -1,0 +1,38 @@
+title: rieszlib
+author: The rieszlib developers
+copyright: "2027"
+only_build_toc_files: true
+bibtex_bibfiles: [references.bib]
+
+execute:
+  execute_notebooks: force
+  exclude_patterns: ["studies/*"]  # papermill has run these already
+  timeout: 600
+  stderr_output: error
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+
+launch_buttons:
+  notebook_interface: jupyterlab
+
+sphinx:
+  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx-mathjax-offline]
+  config:
+    nb_execution_raise_on_error: true
+    nb_execution_show_tb: true
+    nb_merge_streams: true
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
+    bibtex_reference_style: author_year
+    default_role: py:obj
+    add_module_names: false
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    autodoc_default_options:
+      exclude-members: set_fit_request, set_score_request
+    napoleon_use_param: false
+    napoleon_use_ivar: true
+    html_theme_options:
+      navbar_persistent: []
+      use_download_button: true

@@ -1,0 +1,14 @@
+# conda env create -f environment.yml && conda activate rieszlib && make test
+name: rieszlib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch-cpu=2.13.0
+  - make
+  - pip
+  # The rest comes from the same pins as .venv: conda-forge has no DoubleML, and an older xgboost.
+  - pip:
+      - --constraint constraints.txt
+      - --editable .[dev]

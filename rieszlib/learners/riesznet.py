@@ -1,0 +1,96 @@
+"""RieszNet: one network for both nuisances."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+
+from rieszlib.folds import Folds
+from rieszlib.learners.base import Joint, require
+from rieszlib.rows import Rows
+from rieszlib.training import Training
+
+DEFAULT_TRAINING = Training(learning_rate=1e-2, weight_decay=0.3, patience=10)
+
+
+class RieszNet(BaseEstimator):
+    """A shared trunk with a linear head for α and a head for g, as ``dml(..., joint=RieszNet())``.
+
+    After Chernozhukov, Newey, Quintas-Martínez and Syrgkanis (2022). With Y standardised, it minimises
+    E[(Y − g)²] + λ₁ E[α² − 2m(α)] + λ₂ E[(Y − g − εα)²] under a weight penalty that leaves ε alone, and
+    its regression is g + εα. All folds train as one batched model. The result keeps the ``history``.
+
+    Parameters
+    ----------
+    hidden, head
+        The widths of the trunk's layers, and of the hidden layers in each arm's regression head.
+    trunk
+        A ``torch.nn.Module`` in place of the trunk, or a function from the number of columns to one.
+    riesz_weight, targeted_weight
+        λ₁ and λ₂. With λ₂ = 0, ε is fitted after training.
+    sharing
+        ``"shared"``; ``"separate"`` for two trunks; or ``"frozen"`` to fit the trunk on the Riesz loss alone.
+    riesz_by_arm
+        Whether α, too, has a head for each arm.
+    training
+        A `Training`, or several to run in turn.
+    ensemble
+        With ``folds=1``: how many networks to average, from 1 to 5. Each stops on another fifth of the rows.
+    """
+
+    def __init__(
+        self,
+        *,
+        hidden: Sequence[int] = (32, 32),
+        head: Sequence[int] = (),
+        trunk: Any = None,
+        activation: str = "silu",
+        riesz_weight: float = 0.02,
+        targeted_weight: float = 1.0,
+        sharing: str = "shared",
+        riesz_by_arm: bool = True,
+        training: Training | Sequence[Training] = DEFAULT_TRAINING,
+        ensemble: int = 5,
+        device: str = "cpu",
+    ) -> None:
+        self.hidden = hidden
+        self.head = head
+        self.trunk = trunk
+        self.activation = activation
+        self.riesz_weight = riesz_weight
+        self.targeted_weight = targeted_weight
+        self.sharing = sharing
+        self.riesz_by_arm = riesz_by_arm
+        self.training = training
+        self.ensemble = ensemble
+        self.device = device
+
+    @classmethod
+    def paper(cls, **changes: Any) -> Self:
+        """The paper's settings for IHDP, with any ``changes``. The paper uses them with ``folds=1``."""
+        common: dict[str, Any] = {"weight_decay": 1e-3, "decoupled": False, "batch_size": 64, "tolerance": 1e-4}
+        common |= {"halve_after": 5, "averaging": 0.0}
+        stages = [
+            Training(1e-4, max_epochs=100, patience=2, **common),
+            Training(1e-5, max_epochs=600, patience=40, **common),
+        ]
+        network: dict[str, Any] = {
+            "hidden": (200, 200, 200),
+            "head": (100, 100),
+            "activation": "elu",
+            "riesz_by_arm": False,
+        }
+        return cls(**network | {"riesz_weight": 0.1, "training": stages, "ensemble": 1} | changes)
+
+    def cross_fit_jointly(self, rows: Rows, folds: Folds) -> Joint:
+        require(self, sharing=self.sharing in ("shared", "separate", "frozen"), ensemble=self.ensemble in range(1, 6))
+        require(self, riesz_weight=self.riesz_weight > 0, targeted_weight=self.targeted_weight >= 0)
+        require(
+            self, hidden=len(self.hidden) > 0, activation=self.activation in ("silu", "elu", "relu", "gelu", "tanh")
+        )
+        from rieszlib.networks.joint import fit_jointly
+
+        stages = [self.training] if isinstance(self.training, Training) else self.training
+        inner = folds.for_tuning(self.ensemble, refit=False) if folds.in_sample else folds
+        g, alpha, history = fit_jointly(self, rows, inner, stages)
+        return Joint(folds.pick(g, rows.sites.unit), folds.pick(alpha, rows.sites.unit), history)

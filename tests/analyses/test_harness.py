@@ -1,0 +1,99 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from analyses import store
+from analyses.__main__ import PROFILES, parameters
+from analyses.harness import Study, defaults
+from analyses.store import ANALYSES, Key, Store
+from rieszlib.datasets import DataUnavailable
+
+
+@pytest.fixture(autouse=True)
+def own_build_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "BUILD", tmp_path)
+
+
+def study(**changes):
+    return Study("doubleml", defaults("doubleml") | {"n_jobs": 1} | changes)
+
+
+class Counted:
+    calls = 0
+
+    def __call__(self, scenario, method, replicate, seed):
+        self.calls += 1
+        if scenario == "absent":
+            raise DataUnavailable("Fetch it.")
+        if scenario == "broken":
+            raise ValueError("no {overlap}")
+        return {"draw": seed % 1_000_003}
+
+
+def test_only_missing_rows_are_computed():
+    function = Counted()
+    first = study(replicates=2).run(function, ["s", "t"], ["m", "n"])
+    second = study(replicates=3).run(function, ["s", "t"], ["m", "n"])
+    assert function.calls == 12
+    assert second[second.replicate < 2].draw.tolist() == first.draw.tolist()
+    assert second.groupby(["scenario", "replicate"]).draw.nunique().eq(1).all()
+    assert second.draw.nunique() == 6
+
+
+def test_other_parameters_never_reuse_rows():
+    function = Counted()
+    for n in (100, 200, "2e2"):
+        study(n=n, replicates=2).run(function, ["s"], ["m"])
+    assert function.calls == 4
+    with pytest.raises(ValueError, match="parameter n needs a number"):
+        study(n="many")
+    with pytest.raises(ValueError, match="was made with"):
+        study(n=100, rows="stored").run(function, ["s"], ["m"])
+
+
+def test_a_torn_line_is_computed_again():
+    first = study(replicates=3)
+    whole = first.run(Counted(), ["s", "broken"], ["m"])
+    text = first.store.path.read_text()
+    first.store.path.write_text(text[: text.rindex("overlap") + 8])
+    function = Counted()
+    again = study(replicates=3).run(function, ["s", "broken"], ["m"])
+    assert function.calls == 1
+    assert again.drop(columns="cpu_seconds").equals(whole.drop(columns="cpu_seconds"))
+    assert again.failure.dropna().tolist() == ["ValueError: no {overlap}"] * 3
+
+
+def test_absent_data_is_reported_and_not_stored(capsys):
+    assert set(study().run(Counted(), ["absent", "s"], ["m"]).scenario) == {"s"}
+    assert "Not run: absent. Fetch it." in capsys.readouterr().out
+    assert {key.scenario for key in study().store.read()} == {"s"}
+
+
+def test_format_1_opens(tmp_path):
+    (path := tmp_path / "old.jsonl").write_text(
+        '{"format":1,"parameters":{"seed":0},"versions":{}}\n'
+        '{"scenario":"s","method":"m","replicate":0,"error":0.5,"cpu_seconds":0.1}\n'
+    )
+    assert Store(path, {"seed": 0}).read()[Key("s", "m", 0)]["error"] == 0.5
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_stored_rows_reach_the_full_profile(name):
+    values = parameters(name, "full")
+    assert max(key.replicate for key in Store.stored(name, values).read()) == values["replicates"] - 1
+
+
+def test_papermill_refuses_a_misspelt_parameter(tmp_path):
+    command = [sys.executable, "-m", "papermill", ANALYSES / "coverage.ipynb", tmp_path / "out.ipynb"]
+    environment = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1", "RIESZLIB_BUILD": str(tmp_path)}
+    run = subprocess.run([*command, "-p", "replicats", "2"], capture_output=True, text=True, env=environment)
+    assert run.returncode
+    assert "no parameter 'replicats'. Did you mean 'replicates'" in run.stderr
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_notebooks_are_kept_without_output(name):
+    assert not any(cell.get("outputs") for cell in json.loads((ANALYSES / f"{name}.ipynb").read_bytes())["cells"])
