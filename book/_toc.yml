@@ -10,12 +10,14 @@ parts:
       - file: estimands
       - file: learners
       - file: results
+      - file: routes
   - caption: Studies
     chapters:
       - file: studies/doubleml
       - file: studies/coverage
       - file: studies/inference
       - file: studies/learners
+      - file: studies/routes
       - file: studies/ihdp
       - file: rerunning
   - caption: Reference

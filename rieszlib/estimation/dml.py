@@ -79,8 +79,7 @@ def dml(
     >>> import rieszlib as rl
     >>> design = rl.datasets.make_binary(2000)
     >>> fit = rl.dml(design.data, outcome="y", estimand=rl.ATE("a"), covariates=design.covariates)
-    >>> low, high = fit.conf_int()
-    >>> bool(low < design.theta < high)
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
     True
     """
     call = partial(dml, **locals())

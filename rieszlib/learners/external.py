@@ -26,7 +26,7 @@ def as_learner(model: Any, rows: Rows) -> Learner:
     if isinstance(model, type) or not hasattr(model, "fit") or not hasattr(model, "get_params"):
         raise TypeError(
             f"{slot} must be a learner or a scikit-learn model, with its parentheses, not {model!r}. "
-            "Wrap a known function in Fixed."
+            "Wrap a known function in Fixed, and pass RieszNet as joint=."
         )
     if isinstance(model, Learner):
         return model

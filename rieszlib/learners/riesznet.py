@@ -10,7 +10,7 @@ from rieszlib.learners.base import Joint, require
 from rieszlib.rows import Rows
 from rieszlib.training import Training
 
-DEFAULT_TRAINING = Training(learning_rate=1e-2, weight_decay=0.3, patience=10)
+DEFAULT_TRAINING = Training(learning_rate=1e-2, weight_decay=0.5, patience=15)
 
 
 class RieszNet(BaseEstimator):
@@ -28,6 +28,8 @@ class RieszNet(BaseEstimator):
         A ``torch.nn.Module`` in place of the trunk, or a function from the number of columns to one.
     riesz_weight, targeted_weight
         λ₁ and λ₂. With λ₂ = 0, ε is fitted after training.
+    relative
+        Whether λ₁ is multiplied by the residual variance, so that the Riesz loss cannot drown a precise outcome.
     sharing
         ``"shared"``; ``"separate"`` for two trunks; or ``"frozen"`` to fit the trunk on the Riesz loss alone.
     riesz_by_arm
@@ -45,8 +47,9 @@ class RieszNet(BaseEstimator):
         head: Sequence[int] = (),
         trunk: Any = None,
         activation: str = "silu",
-        riesz_weight: float = 0.02,
+        riesz_weight: float = 0.05,
         targeted_weight: float = 1.0,
+        relative: bool = True,
         sharing: str = "shared",
         riesz_by_arm: bool = True,
         training: Training | Sequence[Training] = DEFAULT_TRAINING,
@@ -59,6 +62,7 @@ class RieszNet(BaseEstimator):
         self.activation = activation
         self.riesz_weight = riesz_weight
         self.targeted_weight = targeted_weight
+        self.relative = relative
         self.sharing = sharing
         self.riesz_by_arm = riesz_by_arm
         self.training = training
@@ -80,7 +84,8 @@ class RieszNet(BaseEstimator):
             "activation": "elu",
             "riesz_by_arm": False,
         }
-        return cls(**network | {"riesz_weight": 0.1, "training": stages, "ensemble": 1} | changes)
+        network |= {"riesz_weight": 0.1, "training": stages, "ensemble": 1, "relative": False}
+        return cls(**network | changes)
 
     def cross_fit_jointly(self, rows: Rows, folds: Folds) -> Joint:
         require(self, sharing=self.sharing in ("shared", "separate", "frozen"), ensemble=self.ensemble in range(1, 6))
@@ -91,6 +96,4 @@ class RieszNet(BaseEstimator):
         from rieszlib.networks.joint import fit_jointly
 
         stages = [self.training] if isinstance(self.training, Training) else self.training
-        inner = folds.for_tuning(self.ensemble, refit=False) if folds.in_sample else folds
-        g, alpha, history = fit_jointly(self, rows, inner, stages)
-        return Joint(folds.pick(g, rows.sites.unit), folds.pick(alpha, rows.sites.unit), history)
+        return Joint(*fit_jointly(self, rows, folds, stages))

@@ -100,7 +100,7 @@ def train(
     settings: Training,
     seed: int,
 ) -> tuple[nn.Module, list[dict[str, float]]]:
-    """The network at the epoch where all folds' held-out losses add up to least, and those losses by epoch.
+    """The network at the epoch where the held-out ``loss`` of all folds is least, and the held-out losses by epoch.
 
     ``backward`` takes the gradient on some rows. Rows with the same ``unit`` share a batch.
     """
@@ -117,7 +117,7 @@ def train(
     average = deepcopy(network)
     now, past = ([p.detach() for p in each.parameters()] for each in (network, average))
     history = [held_out_losses(average)]
-    best, best_network, waited = sum(history[0].values()), deepcopy(average), 0
+    best, best_network, waited = history[0]["loss"], deepcopy(average), 0
     for _ in range(settings.max_epochs):
         network.train()
         batch = (rng.permutation(units) % steps)[unit]
@@ -129,7 +129,7 @@ def train(
         for buffer, source in zip(average.buffers(), network.buffers(), strict=True):
             buffer.copy_(source)
         history.append(held_out_losses(average))
-        if not np.isfinite(value := sum(history[-1].values())):
+        if not np.isfinite(value := history[-1]["loss"]):
             raise Diverged(f"The network diverged under {settings!r}. Lower the learning rate.")
         waited = 0 if value < best - settings.tolerance else waited + 1
         if value < best:

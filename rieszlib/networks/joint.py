@@ -49,10 +49,11 @@ class Heads(nn.Module):
 
 
 def fit_jointly(
-    settings: "RieszNet", rows: Rows, folds: Folds, stages: Sequence[Training]
+    settings: "RieszNet", rows: Rows, outer: Folds, stages: Sequence[Training]
 ) -> tuple[Array, Array, pd.DataFrame]:
-    """Each fold's g + εα and α at all sites, and the held-out losses by epoch."""
+    """g + εα and α at the sites, and the held-out losses by epoch."""
     assert rows.outcome is not None
+    folds = outer.for_tuning(settings.ensemble, refit=False) if outer.in_sample else outer
     sites, D, C = rows.sites, rows.D, rows.c * rows.weights[rows.sites.unit]
     centre, spread = outcome_units(rows, to_unit_range=False)
     y = np.pad((rows.outcome - centre) / spread, (0, len(sites) - rows.n))
@@ -96,9 +97,13 @@ def fit_jointly(
 
             def held_out_losses(network: nn.Module) -> dict[str, float]:
                 each = losses(forward(network, X), network.get_parameter("epsilon").detach(), slice(None), on_test)
-                return dict(
-                    zip(["square", "Riesz", "targeted"], (each * mixture / folds.test.sum()).tolist(), strict=True)
-                )
+                square, riesz, targeted = (each / folds.test.sum()).tolist()
+                total = np.dot(weights, [square, riesz, targeted])
+                if settings.relative and weights[0]:
+                    # The gradient of this total is that of the plain one, with λ₁ times the residual variance.
+                    mixture[1] = weights[1] * square
+                    total = np.dot(weights, [np.log(square + 1e-12), riesz, np.log(targeted + 1e-12)])
+                return {"loss": total, "square": square, "Riesz": riesz, "targeted": targeted}
 
             for stage in stages:
                 network, epochs = train(
@@ -118,9 +123,9 @@ def fit_jointly(
 
     g, alpha = g0 + output[..., 0], alpha0 / size + reached * output[..., 1]
     if not settings.targeted_weight:  # targeting after training: least squares of the residual on α
-        weighted = train_on * D * alpha
+        weighted = outer.train[:, sites.unit] * D * alpha
         epsilon = np.sum(weighted * (y - g), 1, keepdims=True) / np.sum(weighted * alpha, 1, keepdims=True)
     g = centre + spread * (g + epsilon * alpha)
     if is_binary(rows):
         g = np.clip(g, rows.outcome[rows.observed].min(), rows.outcome[rows.observed].max())
-    return g, size * alpha, pd.DataFrame(history).rename_axis("epoch")
+    return outer.pick(g, sites.unit), outer.pick(size * alpha, sites.unit), pd.DataFrame(history).rename_axis("epoch")

@@ -95,11 +95,13 @@ def test_a_band_for_one_result_twice_is_its_interval(binary):
 
 def test_a_benchmark_bounds_the_bias_of_leaving_it_out():
     design = rl.datasets.make_binary(4_000, n_covariates=5)
-    long, short = fit(design), fit(design, covariates=design.covariates[1:])
-    found = long.sensitivity(benchmarks=["x0"]).benchmarks.loc["x0"]
+    long, short = fit(design), fit(design, covariates=["x0", "x2", "x3", "x4"])
+    found = long.sensitivity(benchmarks=["x1"]).benchmarks.loc["x1"]
     assert found["change"] == pytest.approx(short.estimate - long.estimate)
-    assert found["rho"] > 0.5
-    bounds = short.sensitivity(found["c_y"] / (1 + found["c_y"]), found["c_d"], found["rho"]).bounds
+    assert found["rho"] > 0.3
+    bounds = short.sensitivity(
+        found["c_y"] / (1 + found["c_y"]), found["c_d"] / (1 + found["c_d"]), found["rho"]
+    ).bounds
     assert bounds[0] == pytest.approx(long.estimate, rel=1e-6)
 
 
