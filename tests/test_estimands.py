@@ -156,12 +156,13 @@ def test_whole_number_doses(whole_doses):
     for estimand, theta in [
         (rl.AdditiveShift("a", 1, bounds=(0, 7)), np.mean(whole_doses.a < 7)),
         (rl.AdditiveShift("a", -1), -1),
+        (rl.AverageDerivative("a"), 1),
         (rl.StochasticIntervention("a", stats.binom(7, 0.6)), 4.2),
         (rl.ATE("a", 5, 2), 3),
     ]:
         result = estimate(estimand)
         assert abs(result.estimate - theta) < 3 * result.std_error < 0.4
-    for estimand in (rl.AdditiveShift("a", 0.5), rl.AverageDerivative("a")):
+    for estimand in (rl.AdditiveShift("a", 0.5), rl.AverageDerivative("a", step=0.1)):
         with pytest.raises(ValueError, match="AdditiveShift"):
             estimate(estimand)
     with pytest.raises(ValueError, match="discrete policy"):
@@ -217,3 +218,9 @@ def test_an_estimand_prints_its_formula():
     assert str(rl.ATT("d", 1, 0)) == "ATT: E[g(d=1, X) − g(d=0, X) | d=1]"
     assert str(rl.LocalShift("d", -1, 3)) == "LocalShift: E[g(d − 1, X) − g(d, X) | d < 3]"
     assert repr(rl.TSM("d", "low")) == "TSM(treatment='d', level='low')"
+
+
+def test_a_dose_that_was_set_for_groups_is_noted(dose):
+    clumped = dose.data.assign(a=dose.data.a.round() + dose.data.x2 / 1_000)
+    assert "cluster=" in " ".join(oracle(dose, clumped, estimand=rl.AverageDerivative("a")).notes)
+    assert not oracle(dose, estimand=rl.AverageDerivative("a")).notes

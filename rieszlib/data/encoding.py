@@ -11,7 +11,7 @@ from rieszlib._types import Array, Column
 from rieszlib.data.table import MAX_DISCRETE_VALUES, column, is_numeric, levels, listing, numbers
 
 MAX_LEVELS = 2_000
-MAX_CELLS = 500_000_000  # rows, evaluation points included, times encoded columns: 4 GB
+MAX_CELLS = 250_000_000  # rows, evaluation points included, times encoded columns: 2 GB a copy
 NUMBER_WITH_TRIMMINGS = r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*\s*(?:%|[$€£]|[^\W\d]{1,8})?\s*"
 DECIMAL_COMMA = r"\s*[-+]?\d+,\d+\s*"
 

@@ -33,7 +33,7 @@ class Design(HoldsFunctions):
     """A sample with the outcome ``y``, and the truth behind it.
 
     ``g`` and ``alpha`` are functions of a table, so ``Fixed(design.g)`` is an oracle. ``Z`` is the table
-    that a learner takes. For `LATE`, g and α are those of the instrument's effect on the outcome.
+    that a learner takes. For the LATE, g and α are those of the instrument's effect on the outcome.
     """
 
     data: pd.DataFrame

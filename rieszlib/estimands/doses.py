@@ -40,6 +40,12 @@ def _on_a_grid(doses: Array) -> bool:
     return len(distinct) < len(doses) / 2 and (is_discrete(pd.Series(distinct)) or not (distinct % 1).any())
 
 
+def _in_clumps(doses: Array) -> bool:
+    """Whether gaps far wider than chance take up half of the middle of the range."""
+    gaps = np.diff(np.sort(doses))[len(doses) // 20 : -len(doses) // 20]
+    return not _on_a_grid(doses) and gaps[gaps > 20 * gaps.sum() / max(len(gaps), 1)].sum() > gaps.sum() / 2
+
+
 def _snap(moved: Array, doses: Array) -> Array:
     """Undo rounding, so that 0.1 + 0.2 is the observed dose 0.3."""
     distinct = np.unique(doses)
@@ -150,7 +156,8 @@ class AverageDerivative(Estimand):
     """The mean slope in the dose, E[w · ∂g/∂a]. On a binary outcome, the average marginal effect.
 
     ``weight`` is a column name or a function of the table, and is not normalised. The slope is the
-    central difference over ± ``step``: by default a tenth of the dose's standard deviation.
+    central difference over ± ``step``: by default a tenth of the dose's standard deviation, or for
+    a dose on a grid, the nearest whole number of its gaps.
     """
 
     treatment: Column
@@ -159,15 +166,17 @@ class AverageDerivative(Estimand):
 
     def bind(self, data: pd.DataFrame) -> Self:
         doses = require_dose(self, data, self.treatment)
-        step = STEP_IN_STANDARD_DEVIATIONS * float(doses.std()) if self.step is None else self.step
-        _require_number(step, "step")
+        step, gap = STEP_IN_STANDARD_DEVIATIONS * float(doses.std()), float(np.median(np.diff(np.unique(doses))))
+        if self.step is not None:
+            _require_number(step := self.step, "step")
+        elif _on_a_grid(doses):
+            step = gap * max(1, round(step / gap))
         if step <= 0:
             raise ValueError(f"step must be positive, not {step!r}.")
-        gap = np.median(np.diff(np.unique(doses)))
-        if _on_a_grid(doses) and gap > 2 * step:
+        if _on_a_grid(doses) and step < gap / 2:
             raise ValueError(
-                f"The values of {self.treatment!r} lie {gap:g} apart, so the data show no slope over ± "
-                f"{step:.3g}. Use AdditiveShift({self.treatment!r}, {gap:g})."
+                f"The values of {self.treatment!r} lie {gap:g} apart, so the data show no slope over ± {step:.3g}. "
+                f"Leave step out, or use AdditiveShift({self.treatment!r}, {gap:g})."
             )
         return replace(self, step=step)
 
@@ -178,8 +187,17 @@ class AverageDerivative(Estimand):
             weight = per_row(self.weight(data), data, "weight").astype(float)
         elif self.weight is not None:
             weight = numbers(complete_column(data, self.weight, "weight"), "weight")
-        steps = (self.step, -self.step)
-        return Terms([Point(weight / (2 * step), {self.treatment: doses + step}) for step in steps])
+        ends = {step: _snap(doses + step, doses) for step in (self.step, -self.step)}
+        share = _outside(np.concatenate(list(ends.values())), doses)
+        notes = [_past_the_doses(share, self.treatment, "AdditiveShift with bounds= stays inside it.")]
+        notes *= share > NOTED_SHARE_OUTSIDE
+        if _in_clumps(doses):
+            notes.append(
+                f"The values of {self.treatment!r} fall in clumps, between which the data show no slope. If the dose "
+                "was set for groups, such as regions, pass them as cluster=, or the interval will be too narrow."
+            )
+        points = [Point(weight / (2 * step), {self.treatment: moved}) for step, moved in ends.items()]
+        return Terms(points, notes=notes)
 
     @property
     def formula(self) -> str:

@@ -49,6 +49,7 @@ class Analysis:
         self.splits = list(_splits(whole, folds, repeats, double, inputs))
         with one_blas_thread():
             require_support(self.rows, whole)
+        _require_variation(self.rows, inputs)
         _require_every_arm(self.rows, *(folds for split in self.splits for folds in split))
 
     def result(
@@ -84,6 +85,17 @@ def _splits(whole: Folds, folds: Any, repeats: Any, double: bool, inputs: Inputs
         if double and split.in_sample:
             raise ValueError("double=True needs at least 2 folds.")
         yield split.halves() if double else (split, split)
+
+
+def _require_variation(rows: Rows, inputs: Inputs) -> None:
+    """With no events where the estimand looks, the interval would have no width."""
+    arm = rows.sites.arm * rows.separate_arms
+    seen = inputs.y[np.isin(arm[: rows.n], arm[rows.c != 0]) & rows.observed]
+    if len(seen) and not np.ptp(seen):
+        raise ValueError(
+            f"The outcome {inputs.outcome!r} is {seen[0]:g} in all {len(seen)} rows at the levels that the estimand "
+            "sets, so the data show nothing of its spread."
+        )
 
 
 def _require_every_arm(rows: Rows, *splits: Folds) -> None:

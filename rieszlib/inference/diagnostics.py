@@ -24,16 +24,14 @@ NOISE = 3.0  # standard errors
 class Diagnosis(display.Displayed):
     """What ``diagnose`` returns. Print it, `plot` it, or read its attributes.
 
-    Attributes
-    ----------
-    riesz_loss, constant_loss
+    ``riesz_loss``, ``constant_loss``
         E[α² − 2m(α)], and the same for the best constant in each arm. Lower is better.
-    weights
+    ``weights``
         For each arm: rows, effective sample size (Σ|α|)² / Σα², and the size and tails of abs(α).
-    balance
+    ``balance``
         For functions f of each covariate: ``target`` E[m(f)], ``weighted`` E[αf], and their gap
         ``before`` and ``after`` weighting, in the covariate's standard deviations, with its ``std_error``.
-    findings
+    ``findings``
         Sentences on what looks wrong and what to try next, keyed by topic.
     """
 
@@ -138,7 +136,7 @@ def _balance(
 
 def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_than_constant: bool) -> dict[str, str]:
     findings = {}
-    easier = "ATT" if rows.separate_arms else "a smaller shift"
+    easier = "a smaller shift" if not rows.separate_arms else "ATT" if np.all(rows.terms.share) else "a milder policy"
     for name, arm in weights.iterrows():
         where = f"with {name}" if rows.separate_arms else "in all"
         if 0 < arm["effective size"] < THIN_SHARE * arm["rows"] or arm.get("largest's share", 0) > max(

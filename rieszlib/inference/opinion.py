@@ -20,13 +20,11 @@ MAX_ERROR_RATIO = 1.5
 class SecondOpinion(display.Displayed):
     """What `second_opinion` returns. Print it, `plot` it, or read its attributes.
 
-    Attributes
-    ----------
-    estimates, representers
+    ``estimates``, ``representers``
         Both results' `Result.tidy` rows, and both representers as columns.
-    gap
+    ``gap``
         The distance between the estimates, over the root mean square of their standard errors.
-    error_ratio
+    ``error_ratio``
         The larger standard error over the smaller.
     """
 

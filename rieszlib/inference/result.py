@@ -44,13 +44,12 @@ class Result(display.Displayed):
     """An estimate and its uncertainty.
 
     Results on the same rows can be added, subtracted, multiplied and divided, with each other or with
-    numbers. The standard error then comes from the delta method.
+    numbers. The standard error then comes from the delta method. A result keeps its table, to fit
+    benchmarks, so pickling it saves the table too.
 
-    Attributes
-    ----------
-    estimate
+    ``estimate``
         The mean over the repeats.
-    notes
+    ``notes``
         Anything that needs attention. They are printed with the result.
     """
 
@@ -62,6 +61,7 @@ class Result(display.Displayed):
     _sample: Sample
     _dof: float  # of the t distribution; infinite without clusters
     _fit: Fit | None = None
+    _parts: Sequence[str] = ()  # the titles of the fits that arithmetic has combined
 
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
 
@@ -196,9 +196,18 @@ class Result(display.Displayed):
             raise ValueError("These results have different numbers of repeats. Fit both with the same repeats=.")
         influences = sum(slope * result._influences for slope, result in slopes)
         deviations = sum(slope * result._deviations for slope, result in slopes)
+        parts = [title for _, result in slopes for title in ([result._fit.title] if result._fit else result._parts)]
         notes = list(dict.fromkeys(note for _, result in slopes for note in result.notes))
         return Result(
-            name, float(estimate), notes, np.asarray(influences), np.asarray(deviations), self._sample, self._dof
+            name,
+            float(estimate),
+            notes,
+            np.asarray(influences),
+            np.asarray(deviations),
+            self._sample,
+            self._dof,
+            None,
+            parts,
         )
 
     def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> "Result":
@@ -257,12 +266,12 @@ class Result(display.Displayed):
 
     def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._sample
-        title = fit.title if fit else self.name
+        titles = [fit.title] if fit else [f"{self.name}, from:", *dict.fromkeys(self._parts)]
         facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
         facts += ["sampling weights"] * bool(np.ptp(sample.weights))
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
         return [
-            title,
+            *titles,
             display.rounded(self.tidy()),
             ", ".join(facts) + ".",
             *(f"Note: {note}" for note in self.notes),

@@ -26,13 +26,11 @@ if TYPE_CHECKING:
 class Sensitivity(display.Displayed):
     """What `Result.sensitivity` returns. Print it, `plot` it, or read its attributes.
 
-    Attributes
-    ----------
-    bounds, confidence_bounds
+    ``bounds``, ``confidence_bounds``
         The range of θ under the stated confounder; and the same widened by one-sided intervals.
-    robustness_value, confidence_robustness_value
+    ``robustness_value``, ``confidence_robustness_value``
         The common value of c_y and c_d at which a bound, or a confidence bound, reaches ``null``.
-    benchmarks
+    ``benchmarks``
         For each named covariate, the c_y, c_d and ρ that leaving it out shows, and the change in the estimate.
     """
 

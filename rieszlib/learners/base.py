@@ -125,7 +125,7 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table or an array ``X`` of the treatment and the covariates.
 
-        A representer needs no ``y``. If one is given, a `Functional` can read it, under the Series' name
+        A representer needs no ``y``. If one is given, a `~rieszlib.Functional` can read it, under the Series' name
         or as ``y``, and the weights also make up for the rows in which it is missing.
         """
         if not (self.estimand is None or isinstance(self.estimand, Estimand)):

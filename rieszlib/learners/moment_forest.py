@@ -50,7 +50,7 @@ class MomentForest(LossLearner):
         self.random_state = random_state
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper ends of a pointwise interval for `predict`, for a discrete treatment.
+        """The lower and upper ends of a pointwise interval for ``predict``, for a discrete treatment.
 
         It reflects the forest's variance and not its smoothing bias, which grows with the number of covariates.
         """

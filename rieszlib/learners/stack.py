@@ -36,7 +36,8 @@ class RieszStack(Learner):
 
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
-    is steadier than the squared Riesz loss. A member that diverges is left out, with a note.
+    is steadier than the squared Riesz loss. For a derivative's representer, only smooth
+    learners take part. A member that diverges is left out, with a note.
 
     Parameters
     ----------
@@ -73,7 +74,13 @@ class RieszStack(Learner):
             with suppress(Unsuitable):
                 Flows.of(rows)
                 return [PropensityRiesz()]
-        is_ratio = rows.outcome is None and rows.ratio_like
+        is_ratio, is_dose = (
+            rows.outcome is None and rows.ratio_like,
+            len(rows.sites) > rows.n and not rows.separate_arms,
+        )
+        if rows.outcome is None and is_dose and not is_ratio:
+            # A slope. Real doses heap on a few values, and a learner that can follow the heaps weighs only those.
+            return [RieszLinear(), RieszLinear(degree=1, penalty="l2"), RieszKernel(n_landmarks=200, metric_rounds=0)]
         members = [RieszBoost(), RieszLinear(loss=LogisticLoss() if is_ratio else None, degree=1, penalty="l2")]
         kernel = partial(RieszKernel, n_landmarks=200, undersmooth=rows.outcome is not None)
         return [*members, kernel(by_arm=False), *[kernel(by_arm=True)] * rows.separate_arms]

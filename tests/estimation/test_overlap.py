@@ -61,3 +61,15 @@ def test_controls_far_from_the_treated_do_not_harm_the_att(binary):
     far = (binary.data.a == 0) & (binary.data.index < 350)
     data = binary.data.assign(x4=binary.data.x4 + 50 * far)
     assert fit(binary, data, estimand=rl.ATT("a")).std_error < 0.4
+
+
+def test_an_arm_with_no_events_gives_no_interval(binary):
+    with pytest.raises(ValueError, match="'y' is 0 in all"):
+        fit(binary, binary.data.eval("y = (y > 0) * (1 - a)"), estimand=rl.TSM("a", 1))
+
+
+def test_a_slope_in_a_dose_that_heaps_on_round_numbers():
+    design = rl.datasets.make_dose(2_000, "derivative", 3)
+    heaped = design.data.assign(a=design.data.a.where(design.data.index % 10 == 0, (2 * design.data.a).round() / 2))
+    result = fit(design, heaped.assign(y=design.data.y - design.g(design.data) + design.g(heaped)))
+    assert abs(result.estimate - 1) < 3 * result.std_error < 0.15
