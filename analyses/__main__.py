@@ -39,22 +39,16 @@ def compare(study: str, profile: str) -> dict[str, Any]:
     fresh, stored = Store.fresh(study, values).read(), Store.stored(study, values).read()
     wanted = [key for key in stored if key.replicate < values["replicates"]]
     shared = [key for key in wanted if key in fresh]
+    counts = {"rows": len(shared), "not run": len(wanted) - len(shared)}
+    if not shared:
+        return counts | {"verdict": "not run"}
     new, old = (pd.DataFrame([rows[key] for key in shared]) for rows in (fresh, stored))
-    everything, cell = pd.DataFrame(stored.values()), ["scenario", "method"]
-    figures = [name for name in old if name not in NOT_COMPARED]
+    cell, figures = ["scenario", "method"], [name for name in old if name not in NOT_COMPARED]
     change = (new.reindex(columns=figures) - old[figures]).groupby([old[name] for name in cell])
-    noise = everything.groupby(cell)[figures].std() * np.sqrt(2 / change.count()) + 1e-8
+    noise = pd.DataFrame(stored.values()).groupby(cell)[figures].std() * np.sqrt(2 / change.count()) + 1e-8
     gap = (change.mean().abs() / noise).max().max()
-    same_failures = (
-        "failure" not in new or new["failure"].notna().sum() <= old.get("failure", pd.Series()).notna().sum()
-    )
-    verdict = "agrees" if gap <= 2 and same_failures else "DIFFERS"
-    return {
-        "rows": len(shared),
-        "not run": len(wanted) - len(shared),
-        "largest gap, in MC errors": gap,
-        "verdict": verdict,
-    }
+    newly_failed = any("failure" in fresh[key] and "failure" not in stored[key] for key in shared)
+    return counts | {"largest gap, in MC errors": gap, "verdict": "DIFFERS" if gap > 2 or newly_failed else "agrees"}
 
 
 def refresh(study: str) -> None:
@@ -86,7 +80,7 @@ def main() -> None:
         table = pd.DataFrame([compare(study, arguments.profile) for study in studies], studies)
         print(f"\nFresh rows beside the stored ones. The executed notebooks are in {BUILD / 'studies'}.\n")
         print(table.to_string(float_format="{:.2g}".format))
-        sys.exit(int(any(table["verdict"] != "agrees")))
+        sys.exit(int(any(table["verdict"] == "DIFFERS")))
 
 
 if __name__ == "__main__":

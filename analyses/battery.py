@@ -221,6 +221,22 @@ def heavy_derivative(rng: Generator) -> Design:
     return Design(data, rl.AverageDerivative("a"), _covariates(data), 1, g, alpha)
 
 
+def skewed_derivative(rng: Generator) -> Design:
+    """The average slope in a dose with Gumbel noise, confounded by a kink, a bump and a product."""
+    data = _table(rng.normal(size=(1_000, 6)))
+
+    def centre(d: pd.DataFrame) -> Any:
+        return 0.8 * np.maximum(d.x0, 0) + np.exp(-(d.x1**2)) - 0.3 * d.x2 * d.x3
+
+    def g(d: pd.DataFrame) -> Any:
+        return d.a * (0.5 + 0.3 * d.x4) + 1.5 * centre(d) + np.tanh(d.x5)
+
+    data["a"] = rng.gumbel(centre(data), 0.8)
+    data["y"] = rng.normal(g(data))
+    slope = rl.AverageDerivative("a")
+    return Design(data, slope, _covariates(data), 0.5, g, lambda d: -np.expm1((centre(d) - d.a) / 0.8) / 0.8)
+
+
 def missing_outcomes(rng: Generator) -> Design:
     """500 rows, of which a quarter lack the outcome, depending on the treatment and the covariates."""
 
@@ -254,7 +270,7 @@ def large(rng: Generator) -> Design:
 
 
 _DEVELOPMENT = [smooth, steps, interactions, directions, hundred, categories, thin_overlap, small_binary, clusters]
-_DEVELOPMENT += [skewed_shift, kang_schafer]
-_HELD_ASIDE = [skewed_heavy, rare_treatment, counts, heavy_derivative, missing_outcomes, large]
+_DEVELOPMENT += [skewed_shift, heavy_derivative, kang_schafer]
+_HELD_ASIDE = [skewed_heavy, rare_treatment, counts, skewed_derivative, missing_outcomes, large]
 DESIGNS = {design.__name__.replace("_", " "): design for design in _DEVELOPMENT + _HELD_ASIDE}
 HELD_ASIDE = [name for name, design in DESIGNS.items() if design in _HELD_ASIDE]

@@ -37,14 +37,18 @@ def has_many_values(X: Array) -> Array:
 
 
 class Curves:
-    """For each column, its square and cosines of its rank, each less its linear trend."""
+    """For each column, its square and cosines of its rank, each less its linear trend.
 
-    def __init__(self, observed: Array, count: int) -> None:
+    ``evenness`` mixes the value into the rank, which moves resolution from the middle to the tails.
+    """
+
+    def __init__(self, observed: Array, count: int, evenness: float = 0.0) -> None:
         self.columns, self.count = np.flatnonzero(has_many_values(observed)), count
         self.knots = []
         for values in np.quantile(observed[:, self.columns], QUANTILES, axis=0).T:
             knots, tie = np.unique(values, return_inverse=True)
-            self.knots.append((knots, np.bincount(tie, QUANTILES) / np.bincount(tie)))
+            rank, value = np.bincount(tie, QUANTILES) / np.bincount(tie), (knots - knots[0]) / (np.ptp(knots) or 1)
+            self.knots.append((knots, (1 - evenness) * rank + evenness * value))
         self.trend = np.zeros((count, len(self.columns), 1))
         raw = self(observed).T.reshape(count, len(self.columns), len(observed))
         self.trend = np.mean(raw * observed.T[self.columns], axis=2, keepdims=True)
@@ -105,9 +109,10 @@ class Sieve(Dictionary):
         self.width = min(MAX_WIDTH, MAX_CELLS // len(problem.D))
         count = 4 if n < 1_000 else 5 if n < 8_000 else 8
         self.dose_curves = Curves(T, count + 1)
-        self.curves = (
-            Curves(U, int(np.clip(self.width * 0.6 // max(smooth.sum(), 1), 1, count))) if degree > 1 else None
-        )
+        # A dose's effect has a small standard error, beside which a coarse curve's error would show as bias.
+        count, evenness = (min(count + 3, 9), 0.6) if len(self.dose_curves.columns) else (count, 0.0)
+        count = int(np.clip(self.width * 0.6 // max(smooth.sum(), 1), 1, count))
+        self.curves = Curves(U, count, evenness) if degree > 1 else None
         # Products go to amounts first, then to the most even indicators.
         by_merit = np.argsort(np.where(smooth, 0, np.abs(U).max(0, initial=0).round(9)), kind="stable")
         pairs_fit = degree > 1 and smooth.sum() <= MAX_PAIRED_COLUMNS

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from analyses import store
-from analyses.__main__ import PROFILES, parameters
+from analyses.__main__ import PROFILES, compare, parameters
 from analyses.harness import Study, defaults
 from analyses.store import ANALYSES, Key, Store
 from rieszlib.datasets import DataUnavailable
@@ -70,6 +70,15 @@ def test_absent_data_is_reported_and_not_stored(capsys):
     assert set(study().run(Counted(), ["absent", "s"], ["m"]).scenario) == {"s"}
     assert "Not run: absent. Fetch it." in capsys.readouterr().out
     assert {key.scenario for key in study().store.read()} == {"s"}
+
+
+def test_fresh_rows_are_judged_against_the_stored_ones():
+    values = parameters("doubleml", "quick")
+    stored, fresh = Store.stored("doubleml", values), Store.fresh("doubleml", values)
+    assert compare("doubleml", "quick")["verdict"] == "not run"
+    for factor, verdict in [(1.0, "agrees"), (1.5, "DIFFERS")]:
+        fresh.write([row | {"estimate": factor * row["estimate"]} for row in stored.read().values()], stored.header())
+        assert compare("doubleml", "quick")["verdict"] == verdict
 
 
 def test_format_1_opens(tmp_path):

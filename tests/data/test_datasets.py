@@ -63,3 +63,10 @@ def test_a_missing_file_says_what_where_from_and_where_to(served):
     served.unlink()
     with pytest.raises(rl.datasets.DataUnavailable, match=r"sipp1991.dta.*http://127.*cache.*RIESZLIB_DATA"):
         rl.datasets.load_401k()
+
+
+@pytest.mark.skipif("RIESZLIB_DATA" not in os.environ, reason="RIESZLIB_DATA does not name a folder of data")
+def test_an_ihdp_set_has_its_139_treated_children():
+    data = rl.datasets.load_ihdp(1_000)
+    assert (len(data), data.t.sum()) == (747, 139)
+    assert (data.y - data.mu1.where(data.t == 1, data.mu0)).std() == pytest.approx(1, abs=0.1)
