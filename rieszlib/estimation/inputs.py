@@ -30,6 +30,7 @@ class Inputs:
     @classmethod
     def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any) -> Self:
         data = as_table(data)
+        column(data, outcome, "outcome")
         if covariates is None:
             raise TypeError("covariates must list the columns to adjust for. For none, pass [].")
         covariates = [covariates] if isinstance(covariates, str | int) else list(covariates)
@@ -43,7 +44,7 @@ class Inputs:
         if cluster is not None:
             labels = _column_or_values(data, cluster, "cluster")[kept].to_frame()
             groups = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
-        y = numbers(column(used, outcome, "outcome"), "outcome")
+        y = numbers(used[outcome], "outcome")
         if len(values := np.unique(y[~np.isnan(y)])) < 2:
             raise ValueError(
                 f"The outcome {outcome!r} is {listing(values.tolist()) or 'missing'} in every row. It must vary."

@@ -267,12 +267,14 @@ class Result(display.Displayed):
     def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._sample
         titles = [fit.title] if fit else [f"{self.name}, from:", *dict.fromkeys(self._parts)]
+        # For a ratio, the test of zero is rarely the one that is wanted.
+        table = display.rounded(self.tidy()).drop(columns=["  p-value"] * ("/" in self.name), errors="ignore")
         facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
         facts += ["sampling weights"] * bool(np.ptp(sample.weights))
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
         return [
             *titles,
-            display.rounded(self.tidy()),
+            table,
             ", ".join(facts) + ".",
             *(f"Note: {note}" for note in self.notes),
         ]

@@ -37,7 +37,7 @@ class RieszForest(LossLearner):
     min_samples_leaf
         By default it grows with the number of rows.
     max_features
-        The share of the columns that each split may choose from.
+        The share of the columns that each split may choose from. By default a half, or 0.8 for a dose.
     """
 
     _tuning_folds = 0
@@ -50,7 +50,7 @@ class RieszForest(LossLearner):
         features: Any = None,
         n_estimators: int = 100,
         min_samples_leaf: int | None = None,
-        max_features: float = 0.5,
+        max_features: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.estimand = estimand
@@ -62,7 +62,8 @@ class RieszForest(LossLearner):
         self.random_state = random_state
 
     def _solve(self, problem: Problem) -> Model:
-        require(self, n_estimators=self.n_estimators >= 1, max_features=0 < self.max_features <= 1)
+        share = (0.8 if problem.paired else 0.5) if self.max_features is None else self.max_features
+        require(self, n_estimators=self.n_estimators >= 1, max_features=0 < share <= 1)
         require(self, min_samples_leaf=self.min_samples_leaf is None or self.min_samples_leaf >= 1)
         mass = problem.D + problem.C if problem.loss.for_ratios else problem.D
         scale = np.count_nonzero(mass) / mass.sum()
@@ -81,7 +82,7 @@ class RieszForest(LossLearner):
             max_depth=16,
             min_child_weight=leaf,
             reg_lambda=0,
-            colsample_bynode=max(self.max_features, min(1, 3 / problem.sites.X.shape[1])),
+            colsample_bynode=max(share, min(1, 3 / problem.sites.X.shape[1])),
         )
 
         def grow(k: int) -> None:
