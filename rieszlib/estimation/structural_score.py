@@ -108,7 +108,7 @@ class StructuralRoute:
             )
         elif self.hessian == "global":
             Lambda, source = np.tile(self._mean_hessian(theta), (rows.n, 1, 1)), "global"
-            notes = ["One Λ serves all rows, so under confounding the interval will cover too rarely."]
+            notes = ["One Λ serves all rows, so under confounding the interval can cover too rarely."]
         elif callable(self.hessian):
             Lambda, source = self._known(self.hessian, "hessian", size, size), "given"
         return Nuisances(theta, Lambda, slope, history, notes, source)
