@@ -4,14 +4,17 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import doubleml
 import pandas as pd
-from doubleml.utils import PSProcessorConfig
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.model_selection import StratifiedKFold
 
 import rieszlib as rl
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")  # a progress bar that we never show
+    import doubleml
+    from doubleml.utils import PSProcessorConfig
 
 TARGETS: dict[str, Any] = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment: rl.TSM(treatment, 1)}
 

@@ -15,7 +15,7 @@ parse:
 
 sphinx:
   config:
-    # Named in full, to leave out the defaults that are for use online.
+    # Named in full, to leave out sphinx_thebe, whose script fails in the browser.
     extensions:
       - jupyter_book
       - myst_nb
@@ -23,6 +23,7 @@ sphinx:
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
       - sphinx_book_theme
+      - sphinx_comments
       - sphinx_copybutton
       - sphinx_design
       - sphinx_external_toc
