@@ -64,7 +64,8 @@ def refitted(problem: Problem, start: LinearScores, trees: Trees | None, boosted
     """``boosted`` holds each fold's scores at the sites. None, if the refit does not help."""
     B, penalty, folds = start.dictionary(problem.sites), start.dictionary.penalty, range(len(problem.folds))
     factors = np.flatnonzero(start.dictionary.univariate)[:MAX_FACTORS]
-    pairs = problem.folds.map(lambda k: factors[_products(problem, B[:, factors], B @ start.coefs[:, k], k)], folds)
+    columns = B[:, factors]
+    pairs = problem.folds.map(lambda k: factors[_products(problem, columns, B @ start.coefs[:, k], k)], folds)
     if trees is None and not all(each.size for each in pairs):
         return None
     kept = [

@@ -74,10 +74,8 @@ class RieszStack(Learner):
             with suppress(Unsuitable):
                 Flows.of(rows)
                 return [PropensityRiesz()]
-        is_ratio, is_dose = (
-            rows.outcome is None and rows.ratio_like,
-            len(rows.sites) > rows.n and not rows.separate_arms,
-        )
+        is_ratio = rows.outcome is None and rows.ratio_like
+        is_dose = len(rows.sites) > rows.n and not rows.separate_arms
         if rows.outcome is None and is_dose and not is_ratio:
             # A slope. Real doses heap on a few values, and a learner that can follow the heaps weighs only those.
             return [RieszLinear(), RieszLinear(degree=1, penalty="l2"), RieszKernel(n_landmarks=200, metric_rounds=0)]
