@@ -1,7 +1,6 @@
 """Which units train and which are held out, with the seed and the threads that fitting may use."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self, TypeVar
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array
+from rieszlib.workers import Workers
 
 Result = TypeVar("Result")
 MAX_FOLDS = 200
@@ -25,14 +25,14 @@ class Folds:
     strata: Array
     cluster: Array
     seed: int
-    n_jobs: int = 1
+    workers: Workers
 
     @classmethod
     def whole(cls, strata: Array, cluster: Array | None, seed: int, n_jobs: int = 1) -> Self:
         """One fold that trains on everyone and predicts for everyone."""
         everyone = np.ones((1, len(strata)), bool)
         cluster = np.arange(len(strata)) if cluster is None else cluster
-        return cls(everyone, everyone, pd.factorize(strata)[0], cluster, seed, n_jobs)
+        return cls(everyone, everyone, pd.factorize(strata)[0], cluster, seed, Workers(n_jobs))
 
     def __len__(self) -> int:
         return len(self.train)
@@ -89,11 +89,14 @@ class Folds:
         return values.mean(0) if self.in_sample else values[self.test.argmax(0)[unit], np.arange(len(unit))]
 
     def map(self, function: Callable[[Any], Result], items: Iterable[Any], heavy: bool = True) -> list[Result]:
-        """Apply a function to each item, in threads if the work is ``heavy`` enough to gain from them."""
-        if self.n_jobs == 1 or not heavy:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(self.n_jobs) as pool:
-            return list(pool.map(function, items))
+        """`Workers.map`."""
+        return self.workers.map(function, items, heavy)
+
+    def draw(self, count: float) -> Array:
+        """Whether each unit is in a random sample of about ``count``. A larger sample holds a smaller one."""
+        return np.random.default_rng([self.seed, len(self.cluster)]).random(len(self.cluster)) < count / len(
+            self.cluster
+        )
 
     def _labelled(self, labels: Array) -> Self:
         test = labels == np.arange(labels.max() + 1)[:, None]

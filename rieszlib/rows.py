@@ -5,7 +5,7 @@ observed row. D weighs a row as an observation and C as an evaluation point, so 
 Σ Dα² − 2Cα, and outcome regression is the case C = D·Y.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from rieszlib.data.encoding import Category, Encoder, check_size
 from rieszlib.data.table import is_discrete, is_numeric, is_ordered, levels, listing, show, with_values
 from rieszlib.estimands import Estimand, Point, Terms
 
+CHUNK = 4_096  # sites whose terms are built at once: few enough to stay in the cache
 MAX_ARMS = 100
 MAX_SEPARATE_DOSES = 5  # an estimand that visits more levels of a number is better served by a curve
 
@@ -37,11 +38,18 @@ class Sites:
     def __len__(self) -> int:
         return len(self.X)
 
+    def chunks(self) -> Iterator["Sites"]:
+        return (self._at(slice(start, start + CHUNK)) for start in range(0, len(self), CHUNK))
+
     def take(self, index: Array) -> "Sites":
-        if len(index) == len(self) and np.all(index[1:] > index[:-1]):
-            return self
+        """The sites at some positions. A run of neighbours is a view, not a copy."""
+        is_run = len(index) and index[-1] - index[0] == len(index) - 1 and np.all(np.diff(index) == 1)
+        return self._at(slice(index[0], index[-1] + 1) if is_run else index)
+
+    def _at(self, index: Array | slice) -> "Sites":
         changes = {name: values[index] for name, values in self.changes.items()}
-        return Sites(self.X[index], self.arm[index], self.dose[index], self.unit[index], self.data, changes)
+        X = self.X[index] if isinstance(index, slice) else _rows_of(self.X, index)
+        return Sites(X, self.arm[index], self.dose[index], self.unit[index], self.data, changes)
 
     def table(self) -> pd.DataFrame:
         """The sites in the user's own columns and labels."""
@@ -204,6 +212,14 @@ class Rows:
         return float(np.average((self.outcome - values[: self.n]) ** 2, weights=self.D[: self.n]))
 
 
+def _rows_of(X: Array, index: Array) -> Array:
+    """Matrices are stored by column, since that is how every learner reads them."""
+    taken = np.empty((len(index), X.shape[1]), order="F")
+    for column, source in zip(taken.T, X.T, strict=True):
+        source.take(index, out=column, mode="clip")
+    return taken
+
+
 def _treatment_coding(values: pd.Series, points: Sequence[Point]) -> Category | None:
     """The levels of a column, if it is discrete and the points stay on them."""
     if not is_discrete(values):
@@ -240,7 +256,7 @@ def _with_points(layout: Layout, data: pd.DataFrame, points: Sequence[Point]) ->
     if not layout.treatments:
         return observed, weights[0]
     unit, moved = np.concatenate(units), pd.concat(tables, ignore_index=True).infer_objects()
-    X, arm = observed.X[unit], layout.arm(moved)
+    X, arm = _rows_of(observed.X, unit), layout.arm(moved)
     for name in layout.treatments:
         X[:, layout.encoder.slices[name]] = layout.encoder.codings[name].encode(moved[name])
     columns = {name: moved[name].to_numpy() for name in layout.treatments}

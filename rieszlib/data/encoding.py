@@ -71,7 +71,7 @@ class Encoder:
 
     def encode(self, data: pd.DataFrame) -> Array:
         check_size(len(data), len(self.names))
-        matrix = np.empty((len(data), len(self.names)))
+        matrix = np.empty((len(data), len(self.names)), order="F")
         for name, coding in self.codings.items():
             matrix[:, self.slices[name]] = coding.encode(column(data, name, "covariate"))
         return matrix

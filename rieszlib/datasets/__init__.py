@@ -2,21 +2,29 @@
 
 from rieszlib.datasets.designs import Design, make_binary, make_dose, make_instrument, make_levels
 from rieszlib.datasets.public import (
+    LALONDE_COVARIATES,
     NHEFS_COVARIATES,
     PENSION_COVARIATES,
     DataUnavailable,
     load_401k,
+    load_bonus,
+    load_gasoline,
     load_ihdp,
+    load_lalonde,
     load_nhefs,
 )
 
 __all__ = [
+    "LALONDE_COVARIATES",
     "NHEFS_COVARIATES",
     "PENSION_COVARIATES",
     "DataUnavailable",
     "Design",
     "load_401k",
+    "load_bonus",
+    "load_gasoline",
     "load_ihdp",
+    "load_lalonde",
     "load_nhefs",
     "make_binary",
     "make_dose",

@@ -21,13 +21,19 @@ class Source(NamedTuple):
     sha256: str
 
 
+GITHUB = "https://raw.githubusercontent.com/"
+DML_URL = GITHUB + "VC2015/DMLonGitHub/b91cbf96c01eccd73367fbd6601ecdd7aa78403b/"
+LALONDE_URL = GITHUB + "xuyiqing/lalonde/c179a80e397178185983c272e1c1105d7ca53bf3/data/lalonde/"
+RIESZ_URL = GITHUB + "victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f3c41fa/data/"
 SOURCES = {
-    "sipp1991.dta": Source(
-        "https://raw.githubusercontent.com/VC2015/DMLonGitHub/b91cbf96c01eccd73367fbd6601ecdd7aa78403b/sipp1991.dta",
-        "1123d5f0abf6adae1d8e200f756d2a22b0ce0ce30cb228e69342a0098e57b4b2",
-    ),
+    name: Source(folder + name, digest)
+    for folder, name, digest in [
+        (DML_URL, "sipp1991.dta", "1123d5f0abf6adae1d8e200f756d2a22b0ce0ce30cb228e69342a0098e57b4b2"),
+        (DML_URL, "penn_jae.dat", "bf209368d6103cd8e54b734d32e23e3c3d7475ebbdecfac83769d36be6c0e71a"),
+        (LALONDE_URL, "psid_controls.dta", "7beebae8928035d6abf662b994ce77a4fbea7ae6575037ff94e92fe099b43e14"),
+        (RIESZ_URL + "BHP/", "data_BHP2.csv", "9b70dcf97aa89bec57512a9a466e6709dd5593c2e3fe65f7230a3a71bed71348"),
+    ]
 }
-IHDP_URL = "https://raw.githubusercontent.com/victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f3c41fa/data/IHDP/sim_data/"
 
 
 def _folder() -> Path | None:
@@ -56,14 +62,22 @@ def fetch(name: str, source: Source) -> Path:
         ) from error
 
 
+def _packaged(path: str) -> pd.DataFrame:
+    # Importing causaldata would import statsmodels, which takes longer than an analysis.
+    return pd.read_stata(distribution("causaldata").locate_file(f"causaldata/{path}.dta"))
+
+
+def _download(name: str) -> Path:
+    return fetch(name, SOURCES[name])
+
+
 def load_nhefs() -> pd.DataFrame:
     """1,629 smokers of the NHANES I follow-up study: Hernán and Robins's extract, from the causaldata package.
 
     The treatment ``qsmk`` is quitting between 1971 and 1982. The outcome ``wt82_71`` is the weight gained,
     in kg; 63 people lack it. ``NHEFS_COVARIATES`` lists the textbook's covariates.
     """
-    # Importing causaldata would import statsmodels, which takes longer than the analysis.
-    return pd.read_stata(distribution("causaldata").locate_file("causaldata/nhefs/nhefs.dta"))
+    return _packaged("nhefs/nhefs")
 
 
 def load_401k() -> pd.DataFrame:
@@ -72,26 +86,64 @@ def load_401k() -> pd.DataFrame:
     The outcome ``net_tfa`` is net financial assets, ``e401`` is eligibility for a 401(k) plan and ``p401``
     is participation. ``PENSION_COVARIATES`` lists the usual covariates.
     """
-    return pd.read_stata(fetch("sipp1991.dta", SOURCES["sipp1991.dta"]))
+    return pd.read_stata(_download("sipp1991.dta"))
 
 
-def load_ihdp(number: int = 1) -> pd.DataFrame:
+def load_bonus() -> pd.DataFrame:
+    """13,913 claimants in the Pennsylvania reemployment bonus experiment (Corson et al. 1992; Bilias 2000).
+
+    ``tg`` is the arm, with 0 for control, and ``inuidur1`` the weeks of unemployment.
+    """
+    return pd.read_csv(_download("penn_jae.dat"), sep=r"\s+")
+
+
+def load_gasoline() -> pd.DataFrame:
+    """3,640 households of the 2001 National Household Travel Survey (Blundell, Horowitz and Parey 2017).
+
+    ``log_q`` is log gasoline use, ``log_p`` log price and ``log_y`` log income. Prices vary mostly by ``state_fips``.
+    """
+    return pd.read_csv(_download("data_BHP2.csv"))
+
+
+def load_lalonde(controls: str = "nsw") -> pd.DataFrame:
+    """The 185 treated men of the National Supported Work experiment (LaLonde 1986; Dehejia and Wahba 1999).
+
+    ``controls`` is ``"nsw"`` for the 260 experimental controls, or ``"cps"`` (15,992) or ``"psid"`` (2,490) for a
+    survey's. Only the last needs a download. ``treat`` is the treatment, ``re78`` the outcome, and
+    ``LALONDE_COVARIATES`` lists the covariates.
+    """
+    if controls not in ("nsw", "cps", "psid"):
+        raise ValueError(f"controls must be 'nsw', 'cps' or 'psid', not {controls!r}.")
+    names = {"educ": "education", "hisp": "hispanic", "marr": "married"}
+    data = _packaged("nsw_mixtape/nsw_mixtape").rename(columns=names)
+    if controls != "nsw":
+        others = (
+            _packaged("cps_mixtape/cps_mixtape") if controls == "cps" else pd.read_stata(_download("psid_controls.dta"))
+        )
+        data = pd.concat([data[data["treat"] == 1], others.rename(columns=names)], ignore_index=True)
+    return data[["treat", *LALONDE_COVARIATES, "re78"]].astype(float)
+
+
+def load_ihdp(number: int = 1, redrawn: bool = False) -> pd.DataFrame:
     """One of 1,000 benchmark sets: 747 children of the Infant Health and Development Program, with simulated outcomes.
 
     The benchmark is Hill's (2011), and the draws are those of Chernozhukov, Newey, Quintas-Martínez and Syrgkanis
     (2022). ``t`` is the treatment, ``y`` the outcome, ``x1`` to ``x25`` the covariates, and the mean of
-    ``mu1 - mu0`` the true effect. ``RIESZLIB_DATA`` may hold the single files, or all in ``ihdp.tar.xz``.
+    ``mu1 - mu0`` the true effect. In 100 further sets, the treatment is ``redrawn`` too. ``RIESZLIB_DATA`` may hold
+    the single files, or all in ``ihdp.tar.xz``.
     """
-    if number not in range(1, 1_001):
-        raise ValueError(f"number must be from 1 to 1,000, not {number!r}.")
+    count, part = (100, "sim_data_redraw_T") if redrawn else (1_000, "sim_data")
+    if number not in range(1, count + 1):
+        raise ValueError(f"number must be from 1 to {count:,}, not {number!r}.")
     name, folder = f"ihdp_{int(number)}.csv", _folder()
-    source = Source(IHDP_URL + name, Path(__file__).with_name("ihdp.sha256").read_text().split()[int(number) - 1])
+    digest = Path(__file__).with_name("ihdp.sha256").read_text().split()[int(number) - 1 + 1_000 * redrawn]
+    source = Source(f"{RIESZ_URL}IHDP/{part}/{name}", digest)
     if folder and (archive := folder / "ihdp.tar.xz").is_file():
-        content = _members(archive).get(f"IHDP/sim_data/{name}", b"")
+        content = _members(archive).get(f"IHDP/{part}/{name}", b"")
         if sha256(content).hexdigest() != source.sha256:
             raise DataUnavailable(f"{archive} does not hold the expected {name}. Get it from {source.url}")
     else:
-        content = fetch(name, source).read_bytes()
+        content = fetch("redrawn_" * redrawn + name, source).read_bytes()
     names = ["t", "y", "y_counterfactual", "mu0", "mu1", *(f"x{j}" for j in range(1, 26))]
     return pd.read_csv(BytesIO(content), sep=" ", names=names)
 
@@ -115,3 +167,4 @@ NHEFS_COVARIATES = [
     "wt71",
 ]
 PENSION_COVARIATES = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"]
+LALONDE_COVARIATES = ["age", "education", "black", "hispanic", "married", "nodegree", "re74", "re75"]

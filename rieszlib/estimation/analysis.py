@@ -19,7 +19,6 @@ from rieszlib.folds import Folds, seed_from
 from rieszlib.inference.diagnostics import diagnose
 from rieszlib.inference.result import Fit, Result
 from rieszlib.inference.scores import Scores
-from rieszlib.learners.base import one_blas_thread
 from rieszlib.rows import Rows
 
 MAX_REPEATS = 1_000
@@ -47,7 +46,8 @@ class Analysis:
             self.rows.strata, inputs.cluster, seed, effective_n_jobs(-1 if n_jobs is None else int(n_jobs))
         )
         self.splits = list(_splits(whole, folds, repeats, double, inputs))
-        with one_blas_thread():
+        self.workers = whole.workers
+        with self.workers.running():
             require_support(self.rows, whole)
         _require_variation(self.rows, inputs)
         _require_every_arm(self.rows, *(folds for split in self.splits for folds in split))
@@ -56,9 +56,15 @@ class Analysis:
         self, route: Callable[[Folds, Folds], Repeat], name: str, title: str, method: str, call: partial[Result]
     ) -> Result:
         """Run the route on each repeat's folds for g and for α. ``call`` is the user's call, to make again."""
-        with one_blas_thread():
-            first = route(*self.splits[0])
-            scores = [first.scores, *(route(*split).scores for split in self.splits[1:])]
+
+        def repeat(index: int) -> Any:
+            made = route(*self.splits[index])
+            self.workers.tick(done=1)
+            return made.scores if index else made
+
+        with self.workers.running(len(self.splits)):
+            first, *others = self.workers.map(repeat, range(len(self.splits)), heavy=False)
+            scores = [first.scores, *others]
             diagnosis = diagnose(self.rows, first.alpha, self.inputs.cluster)
         notes = [*self.inputs.notes(), *self.rows.terms.notes, *first.notes]
         notes += [diagnosis.findings[topic] for topic in diagnosis.findings.keys() & {"overlap"}]

@@ -17,7 +17,7 @@ from rieszlib.estimation.overlap import check_reach
 from rieszlib.folds import Folds
 from rieszlib.inference.result import Result
 from rieszlib.inference.scores import Scores
-from rieszlib.learners.base import Learner
+from rieszlib.learners.base import Learner, Members
 from rieszlib.learners.external import as_learner
 from rieszlib.learners.stack import RieszStack
 from rieszlib.rows import Rows
@@ -116,24 +116,23 @@ def dml(
 def _separately(
     riesz: Learner, regression: Learner, rows: Rows, problems: list[Rows], for_g: Folds, for_alpha: Folds
 ) -> Repeat:
-    alpha = riesz.cross_fit(rows, for_alpha)
+    jobs = [(riesz, rows, for_alpha), *((regression, problem, for_g) for problem in problems)]
+    alpha, *gs = for_g.map(lambda job: job[0].cross_fit(*job[1:]), jobs)
     factor, notes = check_reach(rows, alpha.held_out) if isinstance(riesz, RieszStack) else (1.0, [])
-    gs = [regression.cross_fit(problem, for_g) for problem in problems]
-    found = _scores(problems, [g.held_out for g in gs], alpha.held_out, factor)
+    found = _scores(problems, [g.held_out for g in gs], alpha.held_out, factor, [g.members for g in gs])
     return Repeat(found, alpha.held_out, [*alpha.notes, *gs[0].notes, *notes])
 
 
 def _jointly(joint: Any, problems: list[Rows], folds: Folds, _: Folds) -> Repeat:
     fits = [joint.cross_fit_jointly(problem, folds) for problem in problems]
     factor, notes = check_reach(replace(problems[0], outcome=None), fits[0].alpha)
-    return Repeat(
-        _scores(problems, [fit.g for fit in fits], fits[0].alpha, factor), fits[0].alpha, notes, fits[0].history
-    )
+    found = _scores(problems, [fit.g for fit in fits], fits[0].alpha, factor, [[]] * len(fits))
+    return Repeat(found, fits[0].alpha, notes, fits[0].history)
 
 
-def _scores(problems: list[Rows], gs: list[Array], alpha: Array, widening: float) -> Scores:
+def _scores(problems: list[Rows], gs: list[Array], alpha: Array, widening: float, members: list[Members]) -> Scores:
     """With a second outcome, the ratio of the two effects."""
-    effect, *first_stage = (scores(problem, g, alpha, widening) for problem, g in zip(problems, gs, strict=True))
+    effect, *first_stage = (scores(p, g, alpha, widening, m) for p, g, m in zip(problems, gs, members, strict=True))
     return effect.over(first_stage[0]) if first_stage else effect
 
 

@@ -6,12 +6,13 @@ from scipy.special import expit, logit
 
 from rieszlib._types import Array
 from rieszlib.inference.scores import Scores
+from rieszlib.learners.base import Members
 from rieszlib.rows import Rows
 
 METHODS = ("plug-in", "weighted", "one-step", "tmle")
 
 
-def scores(rows: Rows, g: Array, alpha: Array, widening: float = 1.0) -> Scores:
+def scores(rows: Rows, g: Array, alpha: Array, widening: float, members: Members) -> Scores:
     """``rows`` is the regression problem. The offset belongs to every estimate."""
     assert rows.outcome is not None
     y, n = rows.outcome, rows.n
@@ -23,8 +24,22 @@ def scores(rows: Rows, g: Array, alpha: Array, widening: float = 1.0) -> Scores:
 
     numerators = (offset + rows.m(g), offset + weight * y, debiased(g), debiased(targeted(rows, g, alpha)))
     residual, shares = np.where(rows.observed, y - g[:n], 0.0), dict.fromkeys(METHODS, share)
-    unseen = (widening - 1) * weight * residual
+    unseen = (widening - 1) * weight * residual + _disagreement(rows, g, alpha, members)
     return Scores(dict(zip(METHODS, numerators, strict=True)), shares, weight, rows.m(alpha), residual, unseen)
+
+
+def _disagreement(rows: Rows, g: Array, alpha: Array, members: Members) -> Array:
+    """Per-row noise whose mean has the variance of the estimate over a stack's members.
+
+    Members that predict about equally well and yet give different estimates show a bias that the residuals cannot.
+    Each counts by its share of the stack, as in model averaging (Buckland, Burnham and Augustin 1997). Each gap is
+    spread over the rows with fixed random signs, so that it is linear in the estimand and reaches groups and contrasts.
+    """
+    imbalance = rows.c * rows.weights[rows.sites.unit] - rows.D * alpha
+    noise, rng = np.zeros(rows.n), np.random.default_rng(0)
+    for share, values in members:
+        noise += np.sqrt(share) * (imbalance @ (values - g)) * rng.choice([-1, 1], rows.n)
+    return noise / np.linalg.norm(rows.weights)
 
 
 def targeted(rows: Rows, g: Array, alpha: Array) -> Array:

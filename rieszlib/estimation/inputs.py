@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -68,10 +67,8 @@ class Inputs:
                 raise ValueError(f"The treatment {name!r} is also listed as a covariate. Remove it from covariates.")
 
     def sample(self, rows: Rows) -> Sample:
-        covariates = self.data[[name for name in self.covariates if name not in rows.layout.treatments]].copy()
-        # Of the pattern of ties and ranks, so that a change of units or labels still counts as the same rows.
-        hashes = {name: crc32(_ranks(self.data[name]).tobytes()) for name in rows.layout.columns}
-        return Sample(self.index, self.kept, rows.weights, self.cluster, covariates, rows.layout.treatments, hashes)
+        Z = self.data[rows.layout.columns].copy()
+        return Sample(self.index, self.kept, rows.weights, self.cluster, Z, rows.layout.treatments)
 
     def notes(self) -> list[str]:
         """What was missing, and what was done about it."""
@@ -90,11 +87,6 @@ class Inputs:
         if dropped := int((~self.kept).sum()):
             notes.append(f"{dropped:,} rows have a weight of zero and are left out.")
         return notes
-
-
-def _ranks(values: pd.Series) -> Array:
-    codes, distinct = pd.factorize(values)
-    return codes if len(distinct) < len(values) / 2 else pd.factorize(values, sort=True)[0]
 
 
 def _column_or_values(data: pd.DataFrame, given: Any, role: str) -> pd.Series:

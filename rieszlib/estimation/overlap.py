@@ -113,11 +113,13 @@ def _check_dose(rows: Rows) -> None:
     X = sites.X[: rows.n, ~rows.layout.moved]
     if not 0 < X.shape[1] <= min(MAX_CHECKED_COLUMNS, rows.n / 10):
         return
-    U = Scaler(X[sample])(X)
+    scaler = Scaler(X[sample])
+    U = scaler(X)
+    U = np.hstack([U, U**2 - 1]) if 20 * U.shape[1] <= rows.n else U
     slopes = np.linalg.lstsq(U[sample], sites.dose[sample] - sites.dose[sample].mean(), rcond=1e-9)[0]
     left = (sites.dose - (U @ slopes)[sites.unit])[:, None]
     if _beyond(left[: rows.n], left[rows.n :], np.abs(rows.C[rows.n :]))[0] > SEPARATED:
-        name = np.compress(~rows.layout.moved, rows.layout.names)[Scaler(X[sample]).keep[np.abs(slopes).argmax()]]
+        name = np.compress(~rows.layout.moved, rows.layout.names)[np.tile(scaler.keep, 2)[np.abs(slopes).argmax()]]
         raise ValueError(
             f"The covariates, above all {str(name)!r}, all but determine {rows.layout.treatments[0]!r}: no row is "
             f"like the evaluation points. {NO_OVERLAP} {USE_FEATURES}"

@@ -1,11 +1,11 @@
 """How good is a representer? Its held-out loss, the spread of its weights, and the balance that it reaches."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from rieszlib._types import Array
 from rieszlib.inference import display, plots
@@ -74,13 +74,9 @@ def diagnose(rows: Rows, alpha: Array, cluster: Array | None = None) -> Diagnosi
     members = {label(g): group == g for g in np.unique(group[rows.c != 0])}
     values = {name: alpha[inside & (rows.D > 0)] for name, inside in members.items()}
     weights = pd.DataFrame([_spread(alpha[i], rows.D[i]) for i in members.values()], index=list(members))
-
-    def by_cluster(terms: Array) -> Array:
-        """Totals of per-site terms, for each independent unit."""
-        return np.bincount(rows.sites.unit if cluster is None else cluster[rows.sites.unit], terms)
-
-    balance = _balance(rows, alpha, constant, members, by_cluster)
-    excess = by_cluster((rows.D * (alpha + constant) - 2 * rows.C) * (alpha - constant))
+    member = rows.sites.unit if cluster is None else cluster[rows.sites.unit]  # each site's independent unit
+    balance = _balance(rows, alpha, constant, members, member)
+    excess = np.bincount(member, (rows.D * (alpha + constant) - 2 * rows.C) * (alpha - constant))
     worse = excess.mean() > 2 * excess.std() / np.sqrt(len(excess)) + 1e-12 * abs(rows.squared_loss(constant))
     findings = _findings(rows, weights, balance, worse)
     return Diagnosis(rows.squared_loss(alpha), rows.squared_loss(constant), weights, balance, findings, values)
@@ -100,11 +96,9 @@ def _spread(alpha: Array, D: Array) -> dict[str, float]:
     }
 
 
-def _balance(
-    rows: Rows, alpha: Array, constant: Array, members: dict[str, Array], by_cluster: Callable[[Array], Array]
-) -> pd.DataFrame:
+def _balance(rows: Rows, alpha: Array, constant: Array, members: dict[str, Array], member: Array) -> pd.DataFrame:
     """Each f is a standardised covariate: within one arm or, for a dose, alone and times the dose."""
-    X, n, table = rows.sites.X, rows.n, {}
+    X, n, tables = rows.sites.X, rows.n, []
     multipliers = {f" where {name}": inside * 1.0 for name, inside in members.items()}
     columns = np.flatnonzero(~rows.layout.moved)
     if not rows.separate_arms:
@@ -112,26 +106,22 @@ def _balance(
         if rows.layout.moved.sum() == 1:
             dose = rows.sites.dose
             multipliers[f" × {rows.layout.treatments[0]}"] = (dose - dose[:n].mean()) / (dose[:n].std() or 1)
+    mean, spread = X[:n].mean(0), X[:n].std(0)
+    columns, site = columns[spread[columns] > 0], np.arange(len(X))
     for suffix, multiplier in multipliers.items():
         # The unit is the weight that the estimand puts on the arm, or else the typical size of α.
         unit = max(abs(rows.C @ multiplier), rows.D @ np.abs(multiplier * constant)) / n if rows.separate_arms else 0
         unit = unit or np.sqrt(rows.D @ alpha**2 / n) or 1.0
-        gap, before = multiplier * (rows.D * alpha - rows.C), multiplier * (rows.D * constant - rows.C)
-        for j in columns:
-            if (spread := X[:n, j].std()) > 0:
-                f = (X[:, j] - X[:n, j].mean()) / (spread * n)
-                gaps, target = by_cluster(gap * f), (multiplier * rows.C) @ f
-                after, noise = gaps.sum(), gaps.std() * np.sqrt(len(gaps))
-                table[rows.layout.names[j] + suffix] = (
-                    target,
-                    target + after,
-                    before @ f / unit,
-                    after / unit,
-                    noise / unit,
-                )
-    return pd.DataFrame(
-        list(table.values()), list(table), ["target", "weighted", "before", "after", "std_error"], float
-    )
+        sums = multiplier * np.array([rows.C, rows.D * constant - rows.C, rows.D * alpha - rows.C])
+        target, before, after = (sums @ X - np.outer(sums.sum(1), mean))[:, columns] / (spread[columns] * n)
+        to_clusters = csr_array((sums[2], (member, site)))
+        gaps = to_clusters @ X
+        gaps -= np.outer(to_clusters.sum(1), mean)
+        noise = (gaps.std(0) * np.sqrt(len(gaps)))[columns] / (spread[columns] * n)
+        measures = np.column_stack([target, target + after, before / unit, after / unit, noise / unit])
+        names = [rows.layout.names[j] + suffix for j in columns]
+        tables.append(pd.DataFrame(measures, names, ["target", "weighted", "before", "after", "std_error"], float))
+    return pd.concat(tables)
 
 
 def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_than_constant: bool) -> dict[str, str]:

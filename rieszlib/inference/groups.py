@@ -108,7 +108,7 @@ def _regress(result: "Result", basis: Array) -> list["Result"]:
         # A group with none of the rows to average over has no estimate.
         inverse = np.linalg.inv(gram) if gram.diagonal().all() else gram * np.nan
         coefs.append(inverse @ (basis.T @ (weights * numerator)))
-        influences.append(inverse @ basis.T * (numerator + scores.unseen - share * (basis @ coefs[-1])))
+        influences.append(inverse @ basis.T * scores.errors(fit.method, basis @ coefs[-1]))
     valid = np.nan if np.isnan(result.std_error) else 1.0
     return [
         replace(

@@ -71,8 +71,10 @@ class Result(display.Displayed):
         shares = np.array([scores.shares[fit.method] for scores in fit.repeats])
         mean_shares = shares @ sample.weights / len(sample)
         estimates = numerators @ sample.weights / len(sample) / mean_shares
-        unseen = np.array([scores.unseen - np.mean(sample.weights * scores.unseen) for scores in fit.repeats])
-        influences = (numerators + unseen - estimates[:, None] * shares) / mean_shares[:, None]
+        errors = np.array(
+            [scores.errors(fit.method, each) for scores, each in zip(fit.repeats, estimates, strict=True)]
+        )
+        influences = (errors - errors @ sample.weights[:, None] / len(sample)) / mean_shares[:, None]
         if fit.method not in WITH_STANDARD_ERROR:
             influences[:] = np.nan
             notes = [

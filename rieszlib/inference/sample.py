@@ -1,6 +1,8 @@
 """The rows behind a result: their weights and clusters, and the variance that follows from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -14,12 +16,20 @@ class Sample:
     kept: Array  # those with a positive weight; all other arrays cover only these
     weights: Array  # with mean 1
     cluster: Array | None
-    covariates: pd.DataFrame
+    Z: pd.DataFrame
     treatments: list[Column]
-    hashes: dict[Column, int]  # of the columns of Z
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        return self.Z.drop(columns=self.treatments)
+
+    @cached_property
+    def hashes(self) -> dict[Column, int]:
+        """Of each column's pattern of ties and ranks, so that a change of units or labels keeps it."""
+        return {name: crc32(_ranks(values).tobytes()) for name, values in self.Z.items()}
 
     @property
     def n_clusters(self) -> int | None:
@@ -53,3 +63,8 @@ class Sample:
             )
         if not (np.allclose(self.weights, other.weights) and np.array_equal(self.cluster, other.cluster)):  # type: ignore[arg-type]
             raise ValueError("These results have different weights or clusters. Fit both with the same ones.")
+
+
+def _ranks(values: pd.Series) -> Array:
+    codes, distinct = pd.factorize(values)
+    return codes if len(distinct) < len(values) / 2 else pd.factorize(values, sort=True)[0]

@@ -1,17 +1,14 @@
 """What all learners share: fitting every fold in one call, and scikit-learn's interface on top of that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from rieszlib._types import Array
 from rieszlib.data.table import as_table, complete_column, numbers, sampling_weights
@@ -23,6 +20,7 @@ from rieszlib.rows import Rows, Sites
 
 # The values at some sites of some folds' fits, as an array of sites by folds.
 Model: TypeAlias = Callable[[Sites, Sequence[int]], Array]
+Members: TypeAlias = Sequence[tuple[float, Array]]  # of a stack: each one's share, and its held-out values
 DIVERGED = 1e3  # times the size that the data allow
 
 
@@ -41,6 +39,7 @@ class Trained:
     model: Model
     held_out: Array
     notes: list[str] = field(default_factory=list)
+    members: Members = ()
 
     @classmethod
     def of(cls, model: Model, rows: Rows, folds: Folds) -> Self:
@@ -69,16 +68,6 @@ def require(learner: Any, **valid: bool) -> None:
         raise ValueError(f"{type(learner).__name__} cannot take {name}={getattr(learner, name)!r}. See its help.")
 
 
-_thread_pools = cache(ThreadpoolController)
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Our matrices are too small to gain from BLAS threads, which also make rounding vary."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
-
-
 class Learner(RegressorMixin, BaseEstimator, ABC):
     """With an estimand, a learner fits its representer α. Without one, it fits the regression of y on X."""
 
@@ -95,6 +84,7 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
 
     def train(self, rows: Rows, folds: Folds) -> Trained:
         """`_train` on the learner's features, refusing a fit that has gone astray."""
+        folds.workers.tick(type(getattr(self, "model", self)).__name__)
         if self.features is None:
             trained = self._train(rows, folds)
         else:
@@ -115,12 +105,22 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
 
     def cross_fit(self, rows: Rows, folds: Folds) -> Trained:
         """Out-of-fold values at every site. With one fold, the values of a fit to all rows."""
-        if not (folds.in_sample and self._tuning_folds):
+        if not (folds.in_sample and self._inner_folds(rows)):
             return self.train(rows, folds)
-        inner = folds.for_tuning(self._tuning_folds, self._refits)
+        model, notes = self._tuned(rows, folds)
+        return replace(Trained.of(model, rows, folds), notes=notes)
+
+    def _tuned(self, rows: Rows, folds: Folds) -> tuple[Model, list[str]]:
+        """A fit to all rows, with any settings chosen on inner folds."""
+        if not (count := self._inner_folds(rows)):
+            trained = self.train(rows, folds)
+            return trained.model, trained.notes
+        inner = folds.for_tuning(count, self._refits)
         trained = self.train(rows, inner)
-        model = Averaged(trained.model, [len(inner) - 1] if self._refits else range(len(inner)))
-        return replace(Trained.of(model, rows, folds), notes=trained.notes)
+        return Averaged(trained.model, [len(inner) - 1] if self._refits else range(len(inner))), trained.notes
+
+    def _inner_folds(self, rows: Rows) -> int:
+        return self._tuning_folds
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table or an array ``X`` of the treatment and the covariates.
@@ -132,14 +132,10 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
             raise TypeError(f"estimand must be an estimand, such as ATE('a'), not {self.estimand!r}.")
         data, seed = as_table(X), seed_from(self.random_state)
         rows = self._rows(data, y, sample_weight, seed, fitted=False)
-        with one_blas_thread():
-            trained = self.cross_fit(rows, Folds.whole(rows.strata, None, seed))
-        self.estimand_, self.layout_, self.model_, self.notes_ = (
-            rows.estimand,
-            rows.layout,
-            trained.model,
-            trained.notes,
-        )
+        folds = Folds.whole(rows.strata, None, seed)
+        with folds.workers.running():
+            self.model_, self.notes_ = self._tuned(rows, folds)
+        self.estimand_, self.layout_ = rows.estimand, rows.layout
         self.seed_, self.columns_, self.n_features_in_ = seed, list(data.columns), data.shape[1]
         return self
 

@@ -1,6 +1,5 @@
 """Weighing learners by their held-out values, which are an array of learners by sites."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,7 +12,7 @@ from rieszlib.learners.parts import is_binary, outcome_units
 from rieszlib.learners.penalised import nonnegative_minimum
 from rieszlib.rows import Rows
 
-Blend: TypeAlias = Callable[[Array], Array]
+MAX_ROWS_A_SIDE = 30_000
 MAX_FLOOR = 0.2  # times the share of the outcome whose chance it bounds
 FLOOR_EVIDENCE = 1.5  # the gain in log likelihood that a floor and a ceiling must bring
 
@@ -36,13 +35,20 @@ class Chance:
     limits: Array  # for each learner's chances
     parameters: Array  # the weights, the intercept, the floor, and one less the ceiling
 
+    @property
+    def weights(self) -> Array:
+        return self.parameters[:-3]
+
     def log_odds(self, values: Array) -> Array:
         return logit(np.clip((values.T - self.low) / self.span, *self.limits)).T
 
     def __call__(self, values: Array) -> Array:
         intercept, floor, gap = self.parameters[-3:]
-        chance = expit(Sum(self.parameters[:-3], intercept)(self.log_odds(values)))
+        chance = expit(Sum(self.weights, intercept)(self.log_odds(values)))
         return self.low + self.span * (floor + (1 - floor - gap) * chance)
+
+
+Blend: TypeAlias = Sum | Chance
 
 
 def blend(rows: Rows, values: Array, convex: bool) -> Blend:
@@ -70,7 +76,7 @@ def _sum(rows: Rows, values: Array) -> Sum:
     centred, mean = values - (values @ D)[:, None], rows.outcome @ D
     hessian, linear = (centred * D) @ centred.T, centred @ (D * (rows.outcome - mean))
     # A few rows' worth of prior that the weights add up to one steadies a small sample.
-    prior = np.average((rows.outcome - values.mean(0)) ** 2, weights=D) * 10 / rows.n
+    prior = np.average((rows.outcome - values.mean(0)) ** 2, weights=D) * 10 / np.count_nonzero(rows.weights)
     weights = nonnegative_minimum(hessian + prior, linear + prior)
     return Sum(weights, mean - weights @ (values @ D))
 
@@ -79,6 +85,13 @@ def _chance(rows: Rows, values: Array) -> Chance:
     assert rows.outcome is not None
     low, span = outcome_units(rows, to_unit_range=True)
     y, D, count = (rows.outcome - low) / span, rows.D[: rows.n], len(values)
+    # Of many rows, each outcome keeps an even spread along the first learner's values, weighted to stand for all.
+    order = np.flatnonzero(D)[np.argsort(values[0, D > 0], kind="stable")]
+    sides = [order[(y[order] > 0.5) == side] for side in (False, True)]
+    strides = [1 + len(side) // MAX_ROWS_A_SIDE for side in sides]
+    kept = [side[stride // 2 :: stride] for side, stride in zip(sides, strides, strict=True)]
+    D = np.concatenate([D[few] * (D[side].sum() / (D[few].sum() or 1)) for few, side in zip(kept, sides, strict=True)])
+    y, values = y[np.concatenate(kept)], values[:, np.concatenate(kept)]
     shares = np.average([y, 1 - y], axis=1, weights=D)
     # A learner that strays outside (0, 1) fits on the scale of chances, and knows little of the tails.
     strays = (values.min(1) <= low) | (values.max(1) >= low + span)
@@ -86,7 +99,7 @@ def _chance(rows: Rows, values: Array) -> Chance:
     limits = np.array([margin * shares[0], 1 - margin * shares[1]])
     odds = Chance(low, span, limits, np.empty(0)).log_odds(values)
     centres = odds @ D / D.sum()
-    design = np.vstack([odds - centres[:, None], np.ones(rows.n)])
+    design = np.vstack([odds - centres[:, None], np.ones(len(y))])
 
     def loss(parameters: Array) -> tuple[float, Array]:
         floor, gap = parameters[-2:] * MAX_FLOOR * shares
@@ -107,4 +120,4 @@ def _chance(rows: Rows, values: Array) -> Chance:
     plain, parameters = fit(np.r_[np.full(count, 1 / count), centres.mean(), 0, 0], 0)
     squeezed, with_bounds = fit(parameters, 1)
     weights, (intercept, *bounds) = np.split(with_bounds if plain - squeezed > FLOOR_EVIDENCE else parameters, [count])
-    return Chance(low, span, limits, np.r_[weights, intercept - weights @ centres, bounds * shares * MAX_FLOOR])
+    return Chance(low, span, limits, np.r_[weights, intercept - weights @ centres, MAX_FLOOR * shares * bounds])

@@ -80,16 +80,22 @@ class RieszBoost(LossLearner):
     def _solve(self, problem: Problem) -> Model:
         require(self, start=self.start in ("linear", "constant"), learning_rate=self.learning_rate > 0)
         require(self, min_samples_leaf=self.min_samples_leaf > 0, max_depth=self.max_depth > 0)
-        start = RieszLinear()._solve(problem) if self.start == "linear" else problem.constant()
         loss, folds = problem.loss, range(len(problem.folds))
-        offset = start(problem.sites, folds).T
+        start: Model
+        if self.start == "linear":
+            start, offset = RieszLinear()._with_scores(problem)
+        else:
+            offset = (start := problem.constant())(problem.sites, folds).T
         # Scaled so that an average row has curvature 1.
         curvature = loss.derivatives(offset[0], problem.D, problem.C)[1]
         scale = np.count_nonzero(curvature) / max(curvature.sum(), 1e-300)
         D, C = problem.train * (scale * problem.D), problem.train * (scale * problem.C)
+        # A long table can place a step more exactly. On a wide one, scanning the bins is most of the cost.
+        rows, width = problem.sites.X.shape
+        bins = int(np.clip(np.sqrt(rows), np.clip(8 * rows / width, 32, 256), 1_024))
         trees = Trees(
             problem,
-            max_bin=256,
+            max_bin=bins,
             eta=self.learning_rate,
             max_depth=self.max_depth,
             min_child_weight=min(self.min_samples_leaf, len(problem.D) / 20),
@@ -117,5 +123,5 @@ class RieszBoost(LossLearner):
         kept = best_rounds > 0 and (steady or problem.gain_is_real(offset, best_eta))
         model = BoostedScores(start, trees.finish(best_rounds)) if kept else start
         if self.refit and isinstance(start, LinearScores):
-            return refitted(problem, start, trees if kept else None, best_eta if kept else offset) or model
+            return refitted(problem, start, offset, trees if kept else None, best_eta if kept else offset) or model
         return model

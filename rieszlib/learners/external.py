@@ -75,10 +75,20 @@ def _predictions(model: Any, X: pd.DataFrame, classes: Array | None = None) -> A
     return np.ravel(values)
 
 
-def _frame(X: Array, names: Sequence[str]) -> pd.DataFrame:
-    """Columns keep their names, unless those hold characters that xgboost or LightGBM refuse."""
+def _labels(model: Any, names: Sequence[str]) -> pd.Index | None:
+    """Columns keep their names, less the characters that xgboost or LightGBM refuse.
+
+    A bare linear model has no use for names, and checking them would take longer than its fit.
+    """
+    if type(model).__module__.startswith("sklearn.linear_model"):
+        return None
     safe = pd.Index(names).str.replace(r'[\[\]<>{}:,"]', "_", regex=True)
-    return pd.DataFrame(X, columns=safe if safe.is_unique else None, copy=False)
+    return safe if safe.is_unique else pd.RangeIndex(len(names))
+
+
+def _frame(sites: Sites, labels: pd.Index | None) -> Any:
+    """A copy that the model may change."""
+    return sites.X.copy("F") if labels is None else pd.DataFrame(sites.X, columns=labels, copy=True)
 
 
 @dataclass(frozen=True)
@@ -92,8 +102,8 @@ class _Fitted:
         return np.full(len(X), self.classes[0]) if self.model is None else _predictions(self.model, X, self.classes)
 
 
-def _each_fold(fits: Sequence[_Fitted], names: Sequence[str], sites: Sites, which: Sequence[int]) -> Array:
-    return np.column_stack([fits[k](_frame(sites.X, names)) for k in which])
+def _each_fold(fits: Sequence[_Fitted], labels: pd.Index | None, sites: Sites, which: Sequence[int]) -> Array:
+    return np.column_stack([fits[k](_frame(sites, labels)) for k in which])
 
 
 class _Adapter(Learner):
@@ -113,21 +123,21 @@ class Regression(_Adapter):
 
     def _train(self, rows: Rows, folds: Folds) -> Trained:
         assert rows.outcome is not None
-        y, names = rows.outcome, rows.layout.names
+        y, labels = rows.outcome, _labels(self.model, rows.layout.names)
         model = clone(self.model).set_params(**dict.fromkeys(_estimand_parameters(self.model)))
         if is_classifier(model) and (not hasattr(model, "predict_proba") or len(np.unique(y)) > 20):
             raise Unsuitable(f"The classifier {model!r} needs predict_proba and an outcome with few values.")
 
         def fit(train: Array) -> _Fitted:
             units = np.flatnonzero(train & rows.observed)
-            X, (classes, codes) = _frame(rows.sites.X[units], names), np.unique(y[units], return_inverse=True)
-            if len(classes) < 2 or not names:
+            X, (classes, codes) = _frame(rows.sites.take(units), labels), np.unique(y[units], return_inverse=True)
+            if len(classes) < 2 or not rows.layout.names:
                 return _Fitted(None, [np.average(y[units], weights=rows.weights[units]) if len(units) else 0.0])
             if is_classifier(model):
                 return _Fitted(_fit(model, X, codes, rows, folds, units), classes)
             return _Fitted(_fit(model, X, y[units], rows, folds, units), None)
 
-        return Trained.of(partial(_each_fold, folds.map(fit, folds.train), names), rows, folds)
+        return Trained.of(partial(_each_fold, folds.map(fit, folds.train), labels), rows, folds)
 
 
 class ByArm(_Adapter):

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import log_ndtr
+from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from rieszlib._types import Array
 from rieszlib.folds import Folds
 from rieszlib.learners.base import Unsuitable
-from rieszlib.learners.dictionary import Scaler, Sieve
-from rieszlib.learners.parts import Problem
+from rieszlib.learners.dictionary import SHAPE_ROWS, Scaler, Sieve
+from rieszlib.learners.parts import Problem, summing
 from rieszlib.rows import Sites
 
 BAG = 4  # trees that share a half-sample; their disagreement tells simulation noise from variance
@@ -29,7 +29,7 @@ class LocalBasis:
         self.doses, self.others = Scaler(observed[:, self.moved]), Scaler(observed[:, ~self.moved])
         sites = replace(problem.sites, X=problem.sites.X[:, ~self.moved])
         self.sieve = Sieve(replace(problem, sites=sites, moved=self.moved[~self.moved], has_arms=False), degree=2)
-        self.sieve.build(sites)
+        self.term_scaler = Scaler(self.sieve(sites.take(np.flatnonzero(problem.D > 0)[:SHAPE_ROWS])), drop=False)
 
     def __call__(self, sites: Sites) -> Array:
         if self.arms is not None:
@@ -38,7 +38,7 @@ class LocalBasis:
         return np.column_stack([np.ones(len(sites)), *(doses**power for power in range(1, self.degree + 1))])
 
     def covariates(self, sites: Sites) -> "Covariates":
-        terms = self.sieve(replace(sites, X=sites.X[:, ~self.moved]))
+        terms = self.term_scaler(self.sieve(replace(sites, X=sites.X[:, ~self.moved])))
         return Covariates(self.others(sites.X[:, ~self.moved]).astype("f4", order="C"), terms)
 
 
@@ -138,15 +138,19 @@ class Grower:
         leaf = self.min_samples_leaf or max(2, round(len(U) ** (1 / 3) / 2))
         member = np.unique(cluster, return_inverse=True)[1]
         threshold = np.sqrt(1.5 * np.log(U.terms.shape[1] + 1))
+        # Choosing splits is the costly part, so by default a large table gives more of its rows to the leaves.
+        split_share = 0.5 if self.min_samples_leaf else 0.5 * min(1, (len(U) / 1_000) ** -0.3)
 
         def honest_tree(half: Array, rng: np.random.Generator) -> HonestTree:
             role = np.zeros(member.max() + 1, int)
-            role[rng.permutation(half)] = 1 + np.arange(len(half)) % 2
+            role[rng.permutation(half)] = 1 + (np.arange(len(half)) >= np.ceil(split_share * len(half)))
             splits, fills = np.flatnonzero(role[member] == 1), np.flatnonzero(role[member] == 2)
             kept, direction = _index(U.terms, pulls, role[member] != 2, threshold)
             tree = DecisionTreeRegressor(
                 min_samples_leaf=leaf, max_features=self.max_features, random_state=rng.integers(2**31)
-            ).fit(U.with_index(kept, direction, splits), pulls[splits].astype("f4"))
+            )
+            with config_context(skip_parameter_validation=True):
+                tree.fit(U.with_index(kept, direction, splits), pulls[splits].astype("f4"), check_input=False)
             leaves = tree.apply(U.with_index(kept, direction, fills), check_input=False)
             sizes = np.maximum(np.bincount(leaves, minlength=tree.tree_.node_count), 1)
             return HonestTree(kept, direction, tree, _totals(leaves, len(sizes), moments[fills]) / sizes[:, None, None])
@@ -171,5 +175,4 @@ def _index(terms: Array, pulls: Array, rows: Array, threshold: float) -> tuple[A
 
 def _totals(group: Array, count: int, matrices: Array) -> Array:
     """The sum of the matrices in each group."""
-    indicator = csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (count, len(group)))
-    return (indicator @ matrices.reshape(len(group), -1)).reshape(count, *matrices.shape[1:])
+    return (summing(group, count) @ matrices.reshape(len(group), -1)).reshape(count, *matrices.shape[1:])

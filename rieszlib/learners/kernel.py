@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpstrf, dtrtri
 from rieszlib._types import Array
 from rieszlib.estimands import Estimand
 from rieszlib.learners.base import require
-from rieszlib.learners.dictionary import MAX_CELLS, Curves, Scaler, has_many_values
+from rieszlib.learners.dictionary import Curves, Scaler, has_many_values
 from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
 from rieszlib.rows import Rows, Sites
@@ -19,6 +19,8 @@ from rieszlib.rows import Rows, Sites
 WIDTHS = (1.4, 0.7, 0.35, 0.18, 0.09)  # times the typical distance between two rows, tried in turn
 STRENGTHS = np.geomspace(10, 1e-8, 19)
 MAX_LANDMARKS = 5_000
+ROWS_A_LANDMARK = 200  # more would hardly sharpen the fit, so a larger table is sampled
+MAX_CELLS = 30_000_000  # rows times landmarks
 SEARCH_ROWS, SEARCH_LANDMARKS = 4_000, 100  # the bandwidth and the metric are chosen at this size
 MAX_METRIC_COLUMNS = 200
 EVEN_SHARE = 0.005  # of a learned metric, so that a direction can come back
@@ -36,14 +38,15 @@ class KernelBasis:
         self.whiten = dtrtri(np.tril(root[:rank, :rank]), lower=1)[0].T
 
     def project(self, U: Array) -> Array:
-        return U @ self.metric if self.metric.ndim == 2 else U * self.metric
+        return (self.metric.T @ U.T).T if self.metric.ndim == 2 else U * self.metric
 
     def kernel(self, U: Array) -> Array:
+        """Rows by landmarks, stored by column. One product gives all the squared distances."""
         V = self.project(U)
-        exponent = V @ self.landmarks.T
-        exponent -= 0.5 * (V**2).sum(1)[:, None]
-        exponent -= 0.5 * (self.landmarks**2).sum(1)
-        return np.exp(exponent, out=exponent)
+        rows = np.vstack([V.T, -0.5 * np.einsum("ij,ij->i", V, V), np.ones(len(V))])
+        marks = np.column_stack([self.landmarks, np.ones(len(self.landmarks)), -0.5 * (self.landmarks**2).sum(1)])
+        exponent = marks @ rows
+        return np.exp(exponent, out=exponent).T
 
     def slopes(self, U: Array, weights: Array) -> Array:
         """The gradient of kernel(U) @ weights in U."""
@@ -77,12 +80,7 @@ class KernelFit:
     coefs: Array  # of the trend's terms
 
     def __call__(self, U: Array) -> Array:
-        chunks = np.array_split(U, 1 + len(U) // 20_000)
-        return (
-            np.concatenate([self.basis.kernel(c) @ self.weights for c in chunks])
-            + self.intercept
-            + self.trend(U) @ self.coefs
-        )
+        return self.basis.kernel(U) @ self.weights + self.intercept + self.trend(U) @ self.coefs
 
     def learned_metric(self, U: Array, power: float) -> Array:
         """Stretches each direction by how much the fit varies along it (Radhakrishnan et al. 2024)."""
@@ -96,10 +94,11 @@ class KernelFit:
 class KernelScores:
     scaler: Scaler
     fits: list[KernelFit]
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
         U = self.scaler(sites.X)
-        return np.column_stack([self.fits[k](U) for k in which])
+        return np.clip(np.column_stack([self.fits[k](U) for k in which]), *self.limits)
 
 
 class RieszKernel(LossLearner):
@@ -115,7 +114,8 @@ class RieszKernel(LossLearner):
     strength
         λ, for a loss averaged over all rows. By default the best on a path from one factorisation.
     n_landmarks
-        The fit is exact up to this many rows and points an arm, and Nyström's approximation beyond.
+        The fit is exact up to this many rows and points an arm, and Nyström's approximation beyond. With no
+        ``bandwidth``, a representer takes fewer on a small table. Past 200 rows a landmark, the rows are sampled.
     metric_rounds
         With no ``bandwidth`` given: how often to refit, stretching the directions along which the last fit
         varied, as a recursive feature machine does. Held-out loss decides whether that is kept.
@@ -156,6 +156,10 @@ class RieszKernel(LossLearner):
         self.undersmooth = undersmooth
         self.random_state = random_state
 
+    def _inner_folds(self, rows: Rows) -> int:
+        # A dose's points lie beside their rows, which steadies the loss. An arm's can lie far from any.
+        return 1 if rows.outcome is None and rows.layout.n_arms == 1 and rows.n >= 1_000 else 5
+
     def _splits(self, rows: Rows) -> bool:
         return self.by_arm
 
@@ -167,20 +171,29 @@ class RieszKernel(LossLearner):
         require(self, n_landmarks=1 <= self.n_landmarks <= MAX_LANDMARKS)
         require(self, bandwidth=self.bandwidth is None or self.bandwidth > 0)
         require(self, strength=self.strength is None or self.strength > 0)
+        size = len(problem.D)
+        wanted = min(max(ROWS_A_LANDMARK * self.n_landmarks, size / 5), max(MAX_CELLS / self.n_landmarks, 20_000))
+        problem = problem.thinned(wanted / size * np.count_nonzero(problem.D))
         observed, count = problem.sites.X[problem.D > 0], len(problem.folds)
         scaler = Scaler(observed)
         scaler.spread = np.where(has_many_values(observed), observed.std(0), np.ptp(observed, axis=0))[scaler.keep]
         U, rng = scaler(problem.sites.X), np.random.default_rng(problem.folds.seed)
-        landmarks = U[rng.permutation(len(U))[: min(self.n_landmarks, MAX_CELLS // len(U))]]
+        landmarks, coarse = U[rng.permutation(len(U))[: self.n_landmarks]], SEARCH_LANDMARKS
+        if problem.is_representer and not self.bandwidth:  # its loss is too noisy to resolve much detail
+            landmarks, coarse = landmarks[: max(SEARCH_LANDMARKS, len(observed) // 16)], SEARCH_LANDMARKS // 2
         # A dose's representer is mostly the dose less an additive function of the covariates.
         trend = Trend(U[problem.D > 0], ~problem.moved[scaler.keep] & problem.paired, self.trend)
         if self.bandwidth:
             metrics = [np.full(U.shape[1], 1 / self.bandwidth)] * count
         else:
-            drawn = rng.random(len(problem.folds.cluster)) < SEARCH_ROWS / len(observed)
-            sample = np.flatnonzero(drawn[problem.sites.unit])
-            metrics = self._search(problem.take(sample), U[sample], trend, landmarks[:SEARCH_LANDMARKS])
-        return KernelScores(scaler, self._ridge(problem, U, trend, landmarks, metrics, self.undersmooth)[1])
+            sample = problem.thinned(SEARCH_ROWS * min(1, 3 * len(observed) / len(U)))
+            metrics = self._search(sample, scaler(sample.sites.X), trend, landmarks[:coarse])
+        fits = self._ridge(problem, U, trend, landmarks, metrics, self.undersmooth)[1]
+        if self.strength or not problem.is_representer:
+            return KernelScores(scaler, fits)
+        # The loss rewards a spike where there are points and no rows: keep to the range on the rows of training.
+        seen = fits[-1](U[problem.train[-1] & (problem.D > 0)][:20_000])
+        return KernelScores(scaler, fits, (seen.min(), seen.max()))
 
     def _search(self, problem: Problem, U: Array, trend: Trend, landmarks: Array) -> list[Array]:
         """Each fold's metric: the best even one or, while that improves held-out loss, one learned from its fit."""
@@ -200,7 +213,7 @@ class RieszKernel(LossLearner):
             loss, fits = self._ridge(problem, U, trend, landmarks, metrics)
             waited = 0 if loss < min(loss for loss, _ in tried) else waited + 1
             tried.append((loss, fits))
-            if waited == 2:
+            if waited == 2 - problem.is_representer:
                 break
         return [fit.basis.metric for fit in min(tried, key=itemgetter(0))[1]]
 
@@ -216,24 +229,28 @@ class RieszKernel(LossLearner):
         """Each fold's fit at the strength with the lowest held-out loss, and that loss."""
         strengths = STRENGTHS if self.strength is None else np.array([self.strength])
         D, C = problem.D, problem.C
-        additive = trend(U)
+        additive = trend(U).T
+
+        def prepare(metric: Array) -> tuple[KernelBasis, Array]:
+            basis = KernelBasis(metric, landmarks)
+            terms = np.empty((len(basis.whiten) + len(additive), len(U)))
+            np.matmul(basis.whiten.T, basis.kernel(U).T, out=terms[: len(basis.whiten)])
+            terms[len(basis.whiten) :] = additive
+            return basis, terms.T
 
         def gram(B: Array, rows: Array) -> Array:
-            weighted = B[rows] * np.sqrt(D[rows, None])
-            return weighted.T @ weighted
-
-        def prepare(metric: Array) -> tuple[KernelBasis, Array, Array]:
-            basis = KernelBasis(metric, landmarks)
-            B = basis.kernel(U) @ basis.whiten
-            B = np.hstack([B, additive])
-            return basis, B, gram(B, D > 0)
+            index = np.flatnonzero(rows & (D > 0))
+            weighted = B.T.take(index, axis=1)
+            weighted *= np.sqrt(D[index])
+            return weighted @ weighted.T
 
         shared = prepare(metrics[0]) if metrics[0] is metrics[-1] else None
+        whole = gram(shared[1], D >= 0) if shared else None
 
         def path(k: int) -> tuple[KernelBasis, Array, Array, Array]:
-            basis, B, whole = shared or prepare(metrics[k])
+            basis, B = shared or prepare(metrics[k])
             train, n = problem.train[k], problem.folds.train[k].sum()
-            G, M = (whole - gram(B, ~train & (D > 0))) / n, (C * train) @ B / n
+            G, M = (gram(B, train) if whole is None else whole - gram(B, ~train)) / n, (C * train) @ B / n
             mass, level, mean = max(D @ train / n, 1e-12), 0.0, np.zeros(len(M))
             if self.trend:
                 level, mean = C @ train / n / mass, (D * train) @ B / n / mass
@@ -241,10 +258,20 @@ class RieszKernel(LossLearner):
             spectrum, vectors = np.linalg.eigh(G)
             coefs = vectors @ (self._gains(np.maximum(spectrum, 0), strengths) * (M @ vectors)[:, None])
             intercepts = level - mean @ coefs
-            return basis, coefs, intercepts, problem.held_out_loss(B[problem.test[k]] @ coefs + intercepts, k)
+            return (
+                basis,
+                coefs,
+                intercepts,
+                problem.held_out_loss(B.T.take(problem.test[k], axis=1).T @ coefs + intercepts, k),
+            )
 
         paths = problem.folds.map(path, range(len(problem.folds)))
         losses = np.sum([losses for *_, losses in paths], axis=0)
+        if not problem.has_floor:  # a fall after the first rise comes from a few wild values
+            each = losses.reshape(-1, len(strengths))
+            lowest = np.minimum.accumulate(each, axis=1)
+            rising = (each > lowest) & (lowest < each[:, :1])
+            losses[np.cumsum(rising, axis=1).ravel() > 0] = np.inf
         best, fits = losses.argmin(), []
         best += undersmooth and (best + 1) % len(strengths) > 0
         for basis, coefs, intercepts, _ in paths:

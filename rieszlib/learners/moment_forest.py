@@ -71,6 +71,8 @@ class MomentForest(LossLearner):
 
     def _grower(self) -> Grower:
         require(self, n_estimators=self.n_estimators >= 2 * BAG, degree=self.degree >= 1)
+        require(self, min_samples_leaf=self.min_samples_leaf is None or self.min_samples_leaf >= 1)
+        require(self, max_features=self.max_features > 0)
         return Grower(self.n_estimators // BAG, self.min_samples_leaf, self.max_features, self.degree)
 
     def _solve(self, problem: Problem) -> LocalMoments:

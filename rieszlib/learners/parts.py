@@ -45,13 +45,12 @@ class Problem:
     @cached_property
     def by_unit(self) -> csr_array:
         """The matrix that sums rows to units."""
-        unit = np.unique(self.sites.unit, return_inverse=True)[1]
-        return csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))))
+        return summing(np.cumsum(np.bincount(self.sites.unit) > 0)[self.sites.unit] - 1)
 
-    @property
+    @cached_property
     def paired(self) -> bool:
         """Whether units have evaluation points here beside their observed rows, as for a dose."""
-        return self.by_unit.shape[0] < len(self.D)
+        return bool(np.bincount(self.sites.unit).max() > 1)
 
     def gain_is_real(self, before: Array, after: Array) -> bool:
         """Whether the held-out loss falls by more than its standard error, between scores that are folds by rows."""
@@ -70,8 +69,12 @@ class Problem:
     def heavy(self) -> bool:
         return len(self.D) > 8_000
 
-    def take(self, index: Array) -> "Problem":
-        return replace(self, sites=self.sites.take(index), D=self.D[index], C=self.C[index])
+    def thinned(self, count: float) -> "Problem":
+        """The problem on about ``count`` of its observed units, weighted to stand for all."""
+        if (share := count / np.count_nonzero(self.D)) >= 1:
+            return self
+        index = np.flatnonzero(self.folds.draw(share * len(self.folds.cluster))[self.sites.unit])
+        return replace(self, sites=self.sites.take(index), D=self.D[index] / share, C=self.C[index] / share)
 
     def held_out_loss(self, eta: Array, k: int) -> Array:
         """The total loss of each column of scores on fold k's held-out rows.
@@ -99,6 +102,11 @@ class Problem:
         overall = C.sum(0) / np.maximum(D.sum(0), 1e-12)
         alpha = np.where(D > 0, C / np.maximum(D, 1e-12), overall)
         return partial(_by_arm, self.loss.eta(alpha))
+
+
+def summing(group: Array, count: int | None = None) -> csr_array:
+    """The matrix that sums rows to their groups."""
+    return csr_array((np.ones(len(group)), (group, np.arange(len(group)))), (count or group.max() + 1, len(group)))
 
 
 def _by_arm(table: Array, sites: Sites, which: Sequence[int]) -> Array:
@@ -139,6 +147,9 @@ class Assembled:
     parts: list[tuple[int | None, float, Model]]
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
+        return np.concatenate([self._on_chunk(chunk, which) for chunk in sites.chunks()])
+
+    def _on_chunk(self, sites: Sites, which: Sequence[int]) -> Array:
         total = np.repeat(self.known(sites)[:, None], len(which), axis=1)
         for arm, factor, scores in self.parts:
             if len(index := np.flatnonzero((sites.arm == arm) | (arm is None))):
@@ -194,13 +205,14 @@ class LossLearner(Learner):
         rest = (rows.C - known(sites) * rows.D) / scale
         rest[np.abs(rest) < 1e-12 * np.abs(rows.C) / scale] = 0
 
-        parts = []
+        parts, in_use = [], np.max(folds.train | folds.test, axis=0)[sites.unit]
         for arm, sign, index in _pieces(rows, rest, by_arm, signed):
+            index = index[in_use[index]]
             C = np.maximum(sign * rest[index], 0) if signed else rest[index]
             has_arms = rows.separate_arms and not by_arm
             problem = Problem(sites.take(index), rows.D[index], C, loss, folds, moved, has_arms, rows.outcome is None)
-            learnable = C.any() and (problem.train @ (problem.D > 0).astype(int)).min() >= MIN_ROWS_TO_LEARN
-            learnable = learnable and np.ptp(problem.sites.X, axis=0).any()
+            learnable = C.any() and (problem.train & (problem.D > 0)).sum(1).min() >= MIN_ROWS_TO_LEARN
+            learnable = learnable and any(np.any(problem.sites.X[0] != chunk.X) for chunk in problem.sites.chunks())
             parts.append((arm, sign * scale, self._solve(problem) if learnable else problem.constant()))
         return Trained.of(Assembled(loss, known, parts), rows, folds)
 

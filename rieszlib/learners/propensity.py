@@ -9,7 +9,7 @@ import pandas as pd
 
 from rieszlib._types import Array, Column
 from rieszlib.data.table import complete_column, numbers, with_values
-from rieszlib.estimands import Estimand
+from rieszlib.estimands import ATE, ATT, TSM, Estimand
 from rieszlib.folds import Folds
 from rieszlib.learners.base import Learner, Model, Trained, Unsuitable, require
 from rieszlib.learners.external import as_learner
@@ -38,6 +38,8 @@ class Flows:
         others = rows.sites.data.drop(columns=rows.layout.columns)
         filler = others.loc[:, ~others.columns.duplicated()].iloc[[rows.observed.argmax()]].to_dict("records")[0]
         flows = cls(rows.estimand, rows.layout, rows.mean_share, filler)
+        if type(rows.estimand) in (ATE, ATT, TSM):  # these read nothing but the treatment
+            return flows
         # A reordered part of the table shows whether each row's weights follow from its own Z.
         units = np.arange(rows.n - 1, 0, -1)[:2_000]
         table = rows.sites.data.iloc[units].reset_index(drop=True)
@@ -58,8 +60,7 @@ class Flows:
 
     def _sent(self, table: pd.DataFrame) -> Array:
         """Each row's weight on each arm."""
-        filler = pd.DataFrame(self.filler, index=table.index)
-        table = pd.concat([table[self.layout.columns], filler], axis=1)
+        table = pd.concat([table[self.layout.columns], pd.DataFrame(self.filler, index=table.index)], axis=1)
         terms = self.estimand.terms(table, np.random.default_rng(0))
         sent = np.zeros((len(table), self.layout.n_arms))
         for weight, changes in terms.points:
@@ -70,9 +71,11 @@ class Flows:
         return sent
 
     def __call__(self, sites: Sites) -> Array:
-        table, own = sites.table(), (np.arange(len(sites)), sites.arm)
+        # A unit's sites share its covariates, so each unit is asked once.
+        units, position = np.unique(sites.unit, return_inverse=True)
+        table = sites.data[self.layout.columns].iloc[units].reset_index(drop=True)
         origins = (with_values(table, self.layout.levels_of(arm)) for arm in range(self.layout.n_arms))
-        return np.column_stack([self._sent(origin)[own] for origin in origins])
+        return np.column_stack([self._sent(origin)[position, sites.arm] for origin in origins])
 
 
 @dataclass(frozen=True)

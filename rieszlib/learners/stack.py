@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,11 @@ from rieszlib.learners.propensity import Flows, PropensityRiesz
 from rieszlib.losses import LogisticLoss, Loss
 from rieszlib.rows import Rows, Sites
 
+SCREENED_FROM = 40_000  # rows
+TRIAL_ROWS = 8_000
+MIN_TRIAL_EVENTS = 100
+MIN_TRIAL_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Stacked:
@@ -37,7 +42,8 @@ class RieszStack(Learner):
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
     is steadier than the squared Riesz loss. For a derivative's representer, only smooth
-    learners take part. A member that diverges is left out, with a note.
+    learners take part. A member that diverges is left out, with a note. Past 40,000 rows, a kernel is
+    fitted only if a trial on a sample earns it a tenth of the weight.
 
     Parameters
     ----------
@@ -84,17 +90,33 @@ class RieszStack(Learner):
         return [*members, kernel(by_arm=False), *[kernel(by_arm=True)] * rows.separate_arms]
 
     def _train(self, rows: Rows, folds: Folds) -> Trained:
-        fits, notes = [], []
+        fits: list[Trained] = []
+        notes: list[str] = []
+        screens = self.learners is None and rows.n > SCREENED_FROM
         for member in self._members(rows):
+            learner = as_learner(member, rows)
             try:
-                fits.append(as_learner(member, rows).cross_fit(rows, folds))
+                if not (screens and fits and isinstance(learner, RieszKernel)) or _helps(learner, fits, rows, folds):
+                    fits.append(learner.cross_fit(rows, folds))
             except Diverged as error:
                 notes.append(f"Left out of the stack: {error}")
         if not fits:
             raise Diverged(f"Every member of RieszStack diverged. {' '.join(notes)}")
         notes += [note for fit in fits for note in fit.notes]
         if len(fits) == 1:
-            return Trained(fits[0].model, fits[0].held_out, notes)
+            return replace(fits[0], notes=notes)
         values = np.array([fit.held_out for fit in fits])
         combination = blend(rows, values, convex=self.loss is not None)
-        return Trained(Stacked([fit.model for fit in fits], combination), combination(values), notes)
+        members = list(zip(combination.weights / (combination.weights.sum() or 1), values, strict=True))
+        return Trained(Stacked([fit.model for fit in fits], combination), combination(values), notes, members)
+
+
+def _helps(learner: Learner, fits: Sequence[Trained], rows: Rows, folds: Folds) -> bool:
+    """Whether a trial on a sample earns a costly learner some weight beside the fits so far."""
+    drawn = folds.draw(TRIAL_ROWS)
+    if rows.outcome is not None and np.sum(rows.outcome[drawn] != np.median(rows.outcome[drawn])) < MIN_TRIAL_EVENTS:
+        return True
+    trial = learner.cross_fit(rows, replace(folds, train=folds.train & drawn, test=folds.test & drawn))
+    values = np.array([fit.held_out for fit in [*fits, trial]])
+    weights = blend(replace(rows, weights=rows.weights * drawn), values, convex=False).weights
+    return bool(weights[-1] > MIN_TRIAL_SHARE * weights.sum())

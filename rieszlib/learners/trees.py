@@ -25,10 +25,13 @@ class Trees:
         self.scaler = Scaler(problem.sites.X)  # xgboost's 32-bit floats would blur a column such as a date
         # A split on a covariate gains nothing until the dose has been split, so the dose is always on offer.
         odds = np.where(problem.moved, 1e3, 1.0)[self.scaler.keep]
-        self.matrix = xgboost.DMatrix(self.scaler(problem.sites.X), nthread=1, feature_weights=odds)
+        self.matrix = xgboost.DMatrix(self._columns(problem.sites), nthread=1, feature_weights=odds)
         settings |= {"tree_method": "hist", "max_bin": max_bin, "base_score": 0.0, "nthread": 1}
         settings |= {"seed": problem.folds.seed, "seed_per_iteration": True}
         self.boosters = [xgboost.Booster(settings, [self.matrix]) for _ in problem.train]
+
+    def _columns(self, sites: Sites) -> Array:
+        return np.concatenate([self.scaler(chunk.X).astype("f4", order="C") for chunk in sites.chunks()])
 
     def grow(self, k: int, round_: int, gradient: Array, hessian: Array) -> None:
         self.boosters[k].boost(self.matrix, round_, grad=gradient.astype("f4"), hess=hessian.astype("f4"))
@@ -43,7 +46,7 @@ class Trees:
         return self
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        X = self.scaler(sites.X).astype("f4", order="C")
+        X = self._columns(sites)
         return np.array([self.boosters[k].inplace_predict(X, predict_type="margin") for k in which], float).T
 
     def rules(self, k: int, most: int) -> list[Rule]:

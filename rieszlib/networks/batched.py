@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from rieszlib._types import Array
+from rieszlib.folds import Folds
 from rieszlib.learners.base import Diverged
 from rieszlib.learners.dictionary import Scaler
 from rieszlib.training import Training
 
 STEPS_PER_EPOCH = (8, 40)
 CHUNK = 20_000  # rows evaluated at once
+_ONE_AT_A_TIME = RLock()  # torch has one random state for all threads
 
 
 class Perceptrons(nn.Module):
@@ -66,8 +69,8 @@ def session(seed: int, device_name: str) -> Iterator[torch.device]:
         device = torch.zeros(1, device=device_name).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"device={device_name!r} is not available: {error}") from error
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+    with _ONE_AT_A_TIME, torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+        threads = torch.get_num_threads()
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -98,13 +101,13 @@ def train(
     backward: Callable[[nn.Module, Array], None],
     held_out_losses: Callable[[nn.Module], dict[str, float]],
     settings: Training,
-    seed: int,
+    folds: Folds,
 ) -> tuple[nn.Module, list[dict[str, float]]]:
     """The network at the epoch where the held-out ``loss`` of all folds is least, and the held-out losses by epoch.
 
     ``backward`` takes the gradient on some rows. Rows with the same ``unit`` share a batch.
     """
-    unit, rng = np.unique(unit, return_inverse=True)[1], np.random.default_rng(seed)
+    unit, rng = np.unique(unit, return_inverse=True)[1], np.random.default_rng(folds.seed)
     units = unit.max() + 1
     steps = -(-units // settings.batch_size) if settings.batch_size else int(np.clip(units / 256, *STEPS_PER_EPOCH))
     named = list(network.named_parameters())
@@ -122,6 +125,7 @@ def train(
         network.train()
         batch = (rng.permutation(units) % steps)[unit]
         for rows in np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1]):
+            folds.workers.tick()
             optimiser.zero_grad()
             backward(network, rows)
             optimiser.step()

@@ -1,6 +1,7 @@
 """The network behind `RieszNet`, and its three-part loss."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -107,7 +108,12 @@ def fit_jointly(
 
             for stage in stages:
                 network, epochs = train(
-                    network, sites.unit, backward, held_out_losses, stage, folds.seed + len(history)
+                    network,
+                    sites.unit,
+                    backward,
+                    held_out_losses,
+                    stage,
+                    replace(folds, seed=folds.seed + len(history)),
                 )
                 history.extend(epochs)
             return network

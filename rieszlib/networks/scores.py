@@ -39,7 +39,10 @@ def fit_scores(problem: Problem, hidden: Sequence[int], module: Any, training: T
     residual = problem.C - problem.D * offset[0]
     scale = natural_size(X.numpy(), problem.sites.unit, problem.D, residual) if loss.unbounded else 1.0
 
-    def backward(network: nn.Module, rows: Array) -> None:
+    trained_on = np.flatnonzero(problem.train.any(0))
+
+    def backward(network: nn.Module, batch: Array) -> None:
+        rows = trained_on[batch]
         output = network(X[rows])[..., 0]
         eta = offset[:, rows] + scale * output.detach().cpu().numpy()
         gradient = loss.derivatives(eta, D[:, rows], C[:, rows])[0] / (scale * len(rows))
@@ -58,7 +61,9 @@ def fit_scores(problem: Problem, hidden: Sequence[int], module: Any, training: T
         if isinstance(network, Copies) and network.outputs != 1:
             raise ValueError(f"module must return one score a row, not {network.outputs}.")
         X = X.to(device)
-        best = train(network.to(device), problem.sites.unit, backward, held_out_losses, training, seed)[0]
+        best = train(
+            network.to(device), problem.sites.unit[trained_on], backward, held_out_losses, training, problem.folds
+        )[0]
         scores = NetworkScores(start, scaler, scale, best.cpu())
         if not problem.is_representer:
             return scores

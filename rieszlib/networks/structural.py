@@ -51,7 +51,7 @@ class StructuralNetworks:
                 return {"loss": float((row_loss(forward(network, X).double(), *data) * on_test).sum() / on_test.sum())}
 
             network = Perceptrons(len(folds), [X.shape[1], *self.hidden, outputs]).to(device)
-            best, history = train(network, np.arange(len(X)), backward, held_out_losses, self.training, folds.seed)
+            best, history = train(network, np.arange(len(X)), backward, held_out_losses, self.training, folds)
             return evaluate(best, X), pd.DataFrame(history).rename_axis("epoch")
 
     def parameters(self, folds: Folds) -> tuple[Array, pd.DataFrame]:

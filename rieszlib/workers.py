@@ -1,0 +1,97 @@
+"""The threads of one call, with its progress line and its answer to Ctrl-C."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing import parent_process
+from threading import Semaphore, Thread
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Value = TypeVar("Value")
+QUIET_SECONDS = 2.0  # a shorter fit shows no progress
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def _someone_watches() -> bool:
+    """Whether this is a terminal or a notebook, and not a pipe or a worker process."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return parent_process() is None and (in_notebook or bool(sys.stderr and sys.stderr.isatty()))
+
+
+class Workers:
+    """At most ``n_jobs`` threads work at once, however the calls of `map` are nested."""
+
+    def __init__(self, n_jobs: int = 1) -> None:
+        self._n_jobs, self._spare = n_jobs, Semaphore(n_jobs - 1)
+        self._stopped = False
+        self._line: Any = None
+
+    @contextmanager
+    def running(self, fits: int = 1) -> Iterator[None]:
+        """Show progress through some fits. BLAS gets one thread: more would gain little, and make rounding vary."""
+        if _someone_watches():
+            from tqdm import tqdm
+
+            layout = "Fitting{desc}: {n} of {total} done after {elapsed}"
+            self._line = tqdm(total=fits, bar_format=layout, delay=QUIET_SECONDS, miniters=0, leave=False)
+        try:
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                yield
+        except KeyboardInterrupt:
+            self._stopped = True
+            raise
+        finally:
+            if self._line is not None:
+                self._line.close()
+
+    def tick(self, fitting: str | None = None, done: int = 0) -> None:
+        """Called between short steps of work: it moves the progress line, and ends a thread after Ctrl-C."""
+        if self._stopped:
+            raise KeyboardInterrupt
+        if self._line is not None:
+            self._line.desc = self._line.desc if fitting is None else f" {fitting}"
+            self._line.update(done)
+
+    def map(self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
+        """Apply a function to each item. Idle threads join in, if the work is ``heavy`` enough to gain from them."""
+        if self._n_jobs == 1 or not heavy:
+            return [self.tick() or function(item) for item in items]  # type: ignore[func-returns-value]
+        waiting, helpers = deque(enumerate(items)), []
+        values: dict[int, Value] = {}
+        errors: dict[int, Exception] = {}
+
+        def work() -> None:
+            # A user's model must not start OpenMP threads of its own beside ours.
+            with _thread_pools().limit(limits=1, user_api="openmp"), suppress(IndexError):
+                while True:
+                    index, item = waiting.popleft()
+                    if waiting and self._spare.acquire(blocking=False):
+                        (helper := Thread(target=help_out, daemon=True)).start()
+                        helpers.append(helper)
+                    try:
+                        self.tick()
+                        values[index] = function(item)
+                    except Exception as error:
+                        errors[index] = error
+                        waiting.clear()
+
+        def help_out() -> None:
+            with suppress(KeyboardInterrupt):
+                work()
+            self._spare.release()
+
+        work()
+        if helpers:
+            self._spare.release()  # while this thread waits, another may work
+            for helper in helpers:
+                helper.join()
+            self._spare.acquire()
+        self.tick()
+        if errors:
+            raise errors[min(errors)]
+        return [values[index] for index in range(len(values))]
