@@ -10,9 +10,16 @@ INSTALLED := .venv/.installed
 endif
 
 export JUPYTER_PREFER_ENV_PATH := 1
-STUDIES := $(RUN) analyses $(if $(STUDY),--study $(STUDY))
+STUDIES := $(RUN) analyses $(if $(STUDY),--study $(STUDY)) $(if $(SCHEDULER),--scheduler $(SCHEDULER))
 
-.PHONY: help install test book replicate refresh clean
+# The report's parameters reach it through the environment, unexpanded, so that neither make nor a shell reads them as code.
+ifneq ($(filter report,$(MAKECMDGOALS)),)
+TYPED := $(filter-out PYTHON,$(foreach name,$(.VARIABLES),$(if $(filter command,$(origin $(name))),$(name))))
+$(foreach name,$(TYPED),$(eval export RIESZLIB_REPORT_$(name) := $$(value $(name)))$(eval unexport $(name)))
+MAKEOVERRIDES :=
+endif
+
+.PHONY: help install test book course report replicate refresh clean
 .DELETE_ON_ERROR:
 
 help: ## list the targets
@@ -37,11 +44,16 @@ book: $(INSTALLED) ## execute the chapters and studies, and write book/_build/ht
 	$(RUN:-m=-c) 'from jupyter_book.cli.main import main; main()' build book --all -W -n --keep-going --quiet
 	@echo "Open book/_build/html/index.html"
 
-replicate: $(INSTALLED) ## rerun the studies beside the stored rows; takes STUDY= and PROFILE=full
+course: $(INSTALLED) ## write students' and teachers' notebooks to build/course
+	$(RUN) analyses.course
+
+report: $(INSTALLED) ## an HTML report on your own file: DATA= OUTCOME= TREATMENT= COVARIATES="x1 x2" [OUT=]
+	@$(RUN) analyses.reporting
+
+replicate: $(INSTALLED) ## rerun the studies beside the stored rows; takes STUDY=, PROFILE=full and SCHEDULER=
 	$(STUDIES) replicate --profile $(PROFILE)
 
-refresh: $(INSTALLED) ## replace the stored rows of STUDY=
-	$(if $(STUDY),,$(error Name the study: make refresh STUDY=name))
+refresh: $(INSTALLED) ## replace the stored rows of every study, or of STUDY=
 	$(STUDIES) refresh
 
 clean: ## remove what was built, but not .venv

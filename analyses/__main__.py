@@ -1,64 +1,84 @@
 """Run the studies: ``python -m analyses replicate | refresh | book``. The Makefile calls this."""
 
 import argparse
+import json
 import sys
 import tomllib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import papermill
+from joblib import Parallel, delayed
 
-from analyses.harness import defaults
-from analyses.store import ANALYSES, BUILD, ROOT, Store
+from analyses.checking import compare
+from analyses.harness import NOT_RUN, defaults, run_notebook
+from analyses.overview import outputs, write_overview
+from analyses.store import ANALYSES, BUILD, ROOT, Store, source_digest
 
 PROFILES: dict[str, dict[str, Any]] = tomllib.loads((ANALYSES / "profiles.toml").read_text(encoding="utf-8"))
-NOT_COMPARED = ["scenario", "method", "replicate", "failure", "cpu_seconds", "seconds"]
+
+
+class Failed(Exception):
+    """A study's notebook ended in an error."""
 
 
 def parameters(study: str, profile: str) -> dict[str, Any]:
     return defaults(study) | PROFILES[study][profile]
 
 
-def execute(study: str, values: dict[str, Any], folder: Path, show_progress: bool = False) -> None:
-    """Run a notebook. papermill writes its output even on failure, so a failed one is removed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    output = folder / f"{study}.ipynb"
-    streams = {"stdout_file": sys.stdout, "stderr_file": sys.stderr} if show_progress else {}
+def execute(study: str, values: dict[str, Any], output: Path, show_progress: bool = False) -> list[str]:
+    """Run a notebook, and return what it says was not run. Only a whole run takes the place of the last."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    streams = {"stderr_file": sys.stderr} if show_progress else {}
     try:
-        papermill.execute_notebook(ANALYSES / output.name, output, values, progress_bar=False, cwd=ROOT, **streams)
+        notebook = run_notebook(study, values, cwd=ROOT, **streams)
     except papermill.PapermillExecutionError as error:
-        output.unlink()
-        sys.exit(f"The study {study} failed. {error.ename}: {error.evalue}")
+        raise Failed(f"The study {study} failed. {error.ename}: {error.evalue}") from error
+    notebook.metadata.pop("papermill")
+    output.write_text(json.dumps(notebook), encoding="utf-8")
+    printed = "".join("".join(each.get("text", "")) for each in outputs(output))
+    return [f"{study}: {line}" for line in printed.splitlines() if line.startswith(NOT_RUN)]
 
 
-def compare(study: str, profile: str) -> dict[str, Any]:
-    """Fresh against stored rows of the same seeds: do the means of every figure agree within Monte Carlo error?"""
-    values = parameters(study, profile)
-    fresh, stored = Store.fresh(study, values).read(), Store.stored(study, values).read()
-    wanted = [key for key in stored if key.replicate < values["replicates"]]
-    shared = [key for key in wanted if key in fresh]
-    counts = {"rows": len(shared), "not run": len(wanted) - len(shared)}
-    if not shared:
-        return counts | {"verdict": "not run"}
-    new, old = (pd.DataFrame([rows[key] for key in shared]) for rows in (fresh, stored))
-    cell, figures = ["scenario", "method"], [name for name in old if name not in NOT_COMPARED]
-    change = (new.reindex(columns=figures) - old[figures]).groupby([old[name] for name in cell])
-    noise = pd.DataFrame(stored.values()).groupby(cell)[figures].std() * np.sqrt(2 / change.count()) + 1e-8
-    gap = (change.mean().abs() / noise).max().max()
-    newly_failed = any("failure" in fresh[key] and "failure" not in stored[key] for key in shared)
-    return counts | {"largest gap, in MC errors": gap, "verdict": "DIFFERS" if gap > 2 or newly_failed else "agrees"}
+def replicate(studies: list[str], profile: str, controls: dict[str, Any]) -> bool:
+    """Run each study, whatever became of the others. Returns whether none failed or differs."""
+    table, remarks = [], []
+    for number, study in enumerate(studies, 1):
+        print(f"Study {number} of {len(studies)}: {study}", flush=True)
+        try:
+            skipped = execute(study, PROFILES[study][profile] | controls, BUILD / "studies" / f"{study}.ipynb", True)
+            table.append(compare(study, parameters(study, profile)))
+            table[-1]["verdict"] += ", in part not run" * bool(skipped and table[-1]["rows"])
+        except Failed as error:
+            skipped = [str(error)]
+            table.append({"rows": 0, "verdict": "FAILED"})
+        remarks += skipped
+    print("", *remarks, f"Fresh rows beside the stored ones. The notebooks are in {BUILD / 'studies'}.\n", sep="\n")
+    columns = ["rows", "largest gap, in MC errors", "verdict"]
+    print(pd.DataFrame(table, studies, columns).to_string(float_format="{:.2g}".format, na_rep=""))
+    return not any(row["verdict"].startswith(("DIFFERS", "FAILED")) for row in table)
 
 
-def refresh(study: str) -> None:
+def refresh(study: str, controls: dict[str, Any]) -> None:
     """Replace the stored rows, if the fresh ones leave no scenario out."""
+    if skipped := execute(study, PROFILES[study]["full"] | controls, BUILD / "studies" / f"{study}.ipynb", True):
+        raise Failed("\n".join([*skipped, f"So the stored rows of {study} are unchanged."]))
     values = parameters(study, "full")
     fresh, stored = Store.fresh(study, values), Store.stored(study, values)
-    if "Not run:" in (BUILD / "studies" / f"{study}.ipynb").read_text(encoding="utf-8"):
-        sys.exit(f"The stored rows of {study} are unchanged, because some of its data could not be had.")
     rows = fresh.read()
     stored.write([rows[key] for key in sorted(rows) if key.replicate < values["replicates"]], fresh.header())
+
+
+def for_book(study: str) -> None:
+    """Execute a study on its stored rows, unless nothing has changed since the last time."""
+    output, stamp = ROOT / "book" / "studies" / f"{study}.ipynb", BUILD / "book" / study
+    inputs = [ANALYSES / f"{study}.ipynb", ANALYSES / "profiles.toml", ANALYSES / "results" / f"{study}.jsonl"]
+    state = str([source_digest(), *(path.stat().st_mtime_ns for path in inputs)])
+    if not (output.exists() and stamp.exists() and stamp.read_text() == state):
+        execute(study, PROFILES[study]["full"] | {"rows": "stored"}, output)
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.write_text(state)
 
 
 def main() -> None:
@@ -66,21 +86,20 @@ def main() -> None:
     parser.add_argument("command", choices=["replicate", "refresh", "book"])
     parser.add_argument("--study", choices=list(PROFILES))
     parser.add_argument("--profile", choices=["quick", "full"], default="quick")
+    parser.add_argument("--scheduler", default="", help="the address of a Dask scheduler")
     arguments = parser.parse_args()
-    studies = [arguments.study] if arguments.study else list(PROFILES)
-    for study in studies:
+    studies, controls = [arguments.study] if arguments.study else list(PROFILES), {"scheduler": arguments.scheduler}
+    try:
         if arguments.command == "book":
-            execute(study, PROFILES[study]["full"] | {"rows": "stored"}, ROOT / "book" / "studies")
-            continue
-        profile = "full" if arguments.command == "refresh" else arguments.profile
-        execute(study, PROFILES[study][profile], BUILD / "studies", show_progress=True)
-        if arguments.command == "refresh":
-            refresh(study)
-    if arguments.command == "replicate":
-        table = pd.DataFrame([compare(study, arguments.profile) for study in studies], studies)
-        print(f"\nFresh rows beside the stored ones. The executed notebooks are in {BUILD / 'studies'}.\n")
-        print(table.to_string(float_format="{:.2g}".format))
-        sys.exit(int(any(table["verdict"] == "DIFFERS")))
+            Parallel(-1)(delayed(for_book)(study) for study in PROFILES)
+            write_overview(ROOT / "book" / "studies", list(PROFILES))
+        elif arguments.command == "refresh":
+            for study in studies:
+                refresh(study, controls)
+        elif not replicate(studies, arguments.profile, controls):
+            sys.exit(1)
+    except Failed as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def _covariates(data: pd.DataFrame) -> list[str]:
     return [name for name in data if name.startswith("x")]
 
 
-def _binary(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, theta: float, draw: Any = None) -> Design:
+def binary_design(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, theta: float, draw: Any = None) -> Design:
     """The ATE with the propensity p. ``draw`` turns the outcome's mean into the outcome."""
     if "a" not in data:
         data = data.assign(a=(rng.random(len(data)) < p(data)).astype(int))
@@ -43,7 +43,9 @@ def smooth(rng: Generator) -> Design:
         return np.sin(2 * d.x0) + 0.5 * (d.x1**2 - 4 / 3) + 1.5 * np.exp(-2 * d.x2**2) - 0.5
 
     data = _table(rng.uniform(-2, 2, (1_000, 5)))
-    return _binary(data, rng, lambda d: expit(0.9 * h(d)), lambda d: d.a * (1 + np.sin(d.x0)) + 2 * h(d) + d.x3, 1)
+    return binary_design(
+        data, rng, lambda d: expit(0.9 * h(d)), lambda d: d.a * (1 + np.sin(d.x0)) + 2 * h(d) + d.x3, 1
+    )
 
 
 def steps(rng: Generator) -> Design:
@@ -53,7 +55,7 @@ def steps(rng: Generator) -> Design:
         return 1.0 * (d.x0 > 0.3) - 1.0 * (d.x1 < -0.5) + 1.2 * ((d.x2 > 0) & (d.x3 > 0)) - 0.8 * (d.x4.abs() > 1)
 
     data = _table(rng.normal(size=(2_000, 10)))
-    return _binary(data, rng, lambda d: expit(h(d)), lambda d: d.a * (0.5 + (d.x2 > 0)) + 2 * h(d), 1)
+    return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a * (0.5 + (d.x2 > 0)) + 2 * h(d), 1)
 
 
 def interactions(rng: Generator) -> Design:
@@ -63,7 +65,7 @@ def interactions(rng: Generator) -> Design:
         return d.x0 * d.x1 + 1.5 * np.tanh(2 * d.x2) * np.cos(d.x3) + 0.5 * d.x4 * d.x5
 
     data = _table(rng.normal(size=(2_000, 8)))
-    return _binary(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a * (1 + d.x0) + 1.5 * h(d), 1)
+    return binary_design(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a * (1 + d.x0) + 1.5 * h(d), 1)
 
 
 def directions(rng: Generator) -> Design:
@@ -74,7 +76,7 @@ def directions(rng: Generator) -> Design:
         return 1.2 * np.sin(1.5 * u) + 1.5 * (np.abs(v) - 0.8)
 
     data = _table(rng.normal(size=(2_000, 12)))
-    return _binary(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a + 1.5 * h(d), 1)
+    return binary_design(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a + 1.5 * h(d), 1)
 
 
 def hundred(rng: Generator) -> Design:
@@ -84,7 +86,7 @@ def hundred(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return d.filter(like="x").to_numpy() @ (1 / np.arange(1, 101))
 
-    return _binary(_table(X), rng, lambda d: expit(0.55 * h(d)), lambda d: d.a + h(d) + 0.5 * np.abs(d.x1), 1)
+    return binary_design(_table(X), rng, lambda d: expit(0.55 * h(d)), lambda d: d.a + h(d) + 0.5 * np.abs(d.x1), 1)
 
 
 def categories(rng: Generator) -> Design:
@@ -96,7 +98,7 @@ def categories(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return np.sin(7.0 * d.x_region.astype(int)) + 0.3 * (d.x_sector.astype(int) - 2) * (1 + d.x0) + 0.4 * d.x1
 
-    return _binary(data, rng, lambda d: 0.03 + 0.94 * expit(h(d)), lambda d: d.a * (1 + d.x1 / 2) + 1.5 * h(d), 1)
+    return binary_design(data, rng, lambda d: 0.03 + 0.94 * expit(h(d)), lambda d: d.a * (1 + d.x1 / 2) + 1.5 * h(d), 1)
 
 
 def thin_overlap(rng: Generator) -> Design:
@@ -105,7 +107,7 @@ def thin_overlap(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return d.a * (1 + d.x0 / 2) + 2 * d.x0 + d.x1 + 0.5 * d.x0**2
 
-    return _binary(_table(rng.normal(size=(2_000, 6))), rng, lambda d: expit(1.6 * d.x0 + d.x1), g, 1)
+    return binary_design(_table(rng.normal(size=(2_000, 6))), rng, lambda d: expit(1.6 * d.x0 + d.x1), g, 1)
 
 
 def small_binary(rng: Generator) -> Design:
@@ -115,7 +117,7 @@ def small_binary(rng: Generator) -> Design:
         return ndtr(0.6 * d.a - 0.3 + 0.8 * d.x0 - 0.6 * d.x1)
 
     theta, data = 2 * ndtr(0.3 / np.sqrt(2)) - 1, _table(rng.normal(size=(300, 6)))
-    return _binary(data, rng, lambda d: expit(0.7 * d.x0 - 0.5 * d.x1), g, theta, lambda p: rng.binomial(1, p))
+    return binary_design(data, rng, lambda d: expit(0.7 * d.x0 - 0.5 * d.x1), g, theta, lambda p: rng.binomial(1, p))
 
 
 def clusters(rng: Generator) -> Design:
@@ -130,7 +132,7 @@ def clusters(rng: Generator) -> Design:
         return d.a * (1 + d.x2 / 2) + d.x0 - 0.7 * d.x1 + np.sin(2 * d.x2) + d.x3
 
     data["a"] = (rng.random(100)[cluster] < p(data)).astype(int)
-    return _binary(data, rng, p, g, 1, lambda mean: rng.normal(mean + 0.6 * rng.normal(size=100)[cluster]))
+    return binary_design(data, rng, p, g, 1, lambda mean: rng.normal(mean + 0.6 * rng.normal(size=100)[cluster]))
 
 
 def skewed_shift(rng: Generator) -> Design:
@@ -149,13 +151,13 @@ def skewed_shift(rng: Generator) -> Design:
     return Design(data, estimand, _covariates(data), 0.4, g, lambda d: dose(d).pdf(d.a - 0.4) / dose(d).pdf(d.a) - 1)
 
 
-def kang_schafer(rng: Generator) -> Design:
+def kang_schafer(rng: Generator, n: int = 1_000) -> Design:
     """Kang and Schafer (2007): a mean under non-response, with only distorted covariates in sight."""
-    z = rng.normal(size=(4, 1_000))
+    z = rng.normal(size=(4, n))
     seen = [np.exp(z[0] / 2), 10 + z[1] / (1 + np.exp(z[0])), (0.6 + z[0] * z[2] / 25) ** 3, (20 + z[1] + z[3]) ** 2]
     data = _table(np.column_stack(seen))
     data["p"], data["g"] = expit([-1, 0.5, -0.25, -0.1] @ z), 210 + [27.4, 13.7, 13.7, 13.7] @ z
-    design = _binary(data, rng, lambda d: d.p, lambda d: d.a * d.g, 210)
+    design = binary_design(data, rng, lambda d: d.p, lambda d: d.a * d.g, 210)
     return replace(design, estimand=rl.TSM("a", 1), alpha=lambda d: d.a / d.p)
 
 
@@ -169,7 +171,7 @@ def skewed_heavy(rng: Generator) -> Design:
         return mean + rng.standard_t(3, len(mean))
 
     data = _table(rng.lognormal(size=(1_000, 8)))
-    return _binary(data, rng, lambda d: expit(h(d)), lambda d: d.a + 2 * h(d) + 0.3 * d.x3, 1, draw)
+    return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a + 2 * h(d) + 0.3 * d.x3, 1, draw)
 
 
 def rare_treatment(rng: Generator) -> Design:
@@ -181,7 +183,7 @@ def rare_treatment(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return d.a * (1 + d.x5 / 2) + np.exp(d.x0 / 2) + 1.5 * (d.x1 > 0.5) + np.sin(2 * d.x2)
 
-    design = _binary(_table(rng.normal(size=(5_000, 10))), rng, p, g, 1)
+    design = binary_design(_table(rng.normal(size=(5_000, 10))), rng, p, g, 1)
     share = design.data.a.mean()
     return replace(design, estimand=rl.ATT("a"), alpha=lambda d: (d.a - (1 - d.a) * p(d) / (1 - p(d))) / share)
 
@@ -197,7 +199,7 @@ def counts(rng: Generator) -> Design:
 
     theta = (np.exp(0.4) - 1) * np.exp(0.2 + 0.17) * (1 + np.exp(0.5)) / 2
     data = _table(rng.normal(size=(2_000, 8)))
-    return _binary(data, rng, lambda d: expit(0.7 * d.x0 - 0.4 * d.x1 + 0.8 * (d.x2 > 0) - 0.4), g, theta, draw)
+    return binary_design(data, rng, lambda d: expit(0.7 * d.x0 - 0.4 * d.x1 + 0.8 * (d.x2 > 0) - 0.4), g, theta, draw)
 
 
 def heavy_derivative(rng: Generator) -> Design:
@@ -246,7 +248,7 @@ def missing_outcomes(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return d.a * (1 + d.x0) + 1.5 * d.x0 + np.abs(d.x1) + d.x2
 
-    design = _binary(
+    design = binary_design(
         _table(rng.normal(size=(500, 5))), rng, lambda d: expit(0.5 * d.x0 + 0.8 * (d.x1.abs() - 0.8)), g, 1
     )
     data = design.data.assign(y=design.data.y.where(rng.random(500) < response(design.data)))
@@ -266,11 +268,23 @@ def large(rng: Generator) -> Design:
         )
 
     data = _table(rng.normal(size=(20_000, 10)))
-    return _binary(data, rng, lambda d: 0.03 + 0.94 * expit(h(d)), lambda d: d.a * (1 + d.x1 / 2) + 2 * h(d), 1)
+    return binary_design(data, rng, lambda d: 0.03 + 0.94 * expit(h(d)), lambda d: d.a * (1 + d.x1 / 2) + 2 * h(d), 1)
 
 
-_DEVELOPMENT = [smooth, steps, interactions, directions, hundred, categories, thin_overlap, small_binary, clusters]
+_DEVELOPMENT: list[Any] = [
+    smooth,
+    steps,
+    interactions,
+    directions,
+    hundred,
+    categories,
+    thin_overlap,
+    small_binary,
+    clusters,
+]
 _DEVELOPMENT += [skewed_shift, heavy_derivative, kang_schafer]
 _HELD_ASIDE = [skewed_heavy, rare_treatment, counts, skewed_derivative, missing_outcomes, large]
-DESIGNS = {design.__name__.replace("_", " "): design for design in _DEVELOPMENT + _HELD_ASIDE}
+DESIGNS: dict[str, Callable[[Generator], Design]] = {
+    design.__name__.replace("_", " "): design for design in _DEVELOPMENT + _HELD_ASIDE
+}
 HELD_ASIDE = [name for name, design in DESIGNS.items() if design in _HELD_ASIDE]

@@ -2,31 +2,34 @@
 
 import ast
 import math
-import time
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Iterable
 from itertools import product
 from typing import Any
-from zlib import crc32
 
-import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from papermill import inspect_notebook
-from threadpoolctl import threadpool_limits
+from papermill import execute_notebook, inspect_notebook
 from tqdm import tqdm
+from traitlets.config import Config
 
+from analyses.computing import Replicate, computed
 from analyses.store import ANALYSES, Key, Row, Store
 from rieszlib.data.table import suggest
-from rieszlib.datasets import DataUnavailable
 
-# From a scenario, a method, a replicate's number and its seed to a row's figures.
-Replicate = Callable[[str, str, int, int], Row]
+NOT_RUN = "Not run:"
 
 
 def defaults(study: str) -> dict[str, Any]:
     """The values in a study's parameters cell."""
     declared = inspect_notebook(str(ANALYSES / f"{study}.ipynb"))
     return {name: ast.literal_eval(entry["default"]) for name, entry in declared.items()}
+
+
+def run_notebook(name: str, values: dict[str, Any], **options: Any) -> Any:
+    """The executed notebook, which is not saved. Its single fits show no progress, and its kernel's traffic is encrypted."""
+    os.environ["TQDM_DISABLE"] = "1"
+    config = Config({"KernelManager": {"transport_encryption": "auto"}})
+    return execute_notebook(ANALYSES / f"{name}.ipynb", None, values, progress_bar=False, config=config, **options)
 
 
 def _converted(name: str, value: Any, default: Any) -> Any:
@@ -48,71 +51,93 @@ def _injected(namespace: dict[str, Any]) -> list[str]:
     return [line.split(" = ")[0] for cell in cells for line in cell.splitlines()[1:] if " = " in line]
 
 
+def checked_names(notebook: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    """A notebook's parameters with their defaults. papermill only warns of an unknown one, and we refuse it."""
+    declared = defaults(notebook)
+    for unknown in (given for given in _injected(namespace) if given not in declared):
+        raise ValueError(f"{notebook}.ipynb has no parameter {unknown!r}. {suggest(unknown, declared)}")
+    return declared
+
+
 class Study:
     """``namespace`` is the notebook's ``globals()``, in which the parameters are checked and converted."""
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
-        declared = defaults(name)
-        for unknown in (given for given in _injected(namespace) if given not in declared):
-            raise ValueError(f"The study {name!r} has no parameter {unknown!r}. {suggest(unknown, declared)}")
+        declared = checked_names(name, namespace)
         self.name = name
         self.parameters = {key: _converted(key, namespace[key], default) for key, default in declared.items()}
         namespace.update(self.parameters)
         if self.parameters["rows"] not in ("fresh", "stored"):
             raise ValueError(f"rows must be 'fresh' or 'stored', not {self.parameters['rows']!r}.")
-        if self.parameters["replicates"] < 2:
-            raise ValueError("replicates must be at least 2, or no Monte Carlo error can be given.")
+        if self.parameters["replicates"] < 1:
+            raise ValueError("replicates must be at least 1.")
         self.store = getattr(Store, self.parameters["rows"])(name, self.parameters)
-        self.results: list[pd.DataFrame] = []
+        self.runs: list[tuple[Replicate, list[Key]]] = []
+        self.used: dict[Key, Row] = {}
+        self.borrowed = 0
 
     def run(
-        self, function: Replicate, scenarios: Iterable[str], methods: Iterable[str], most: int | None = None
+        self,
+        function: Replicate,
+        scenarios: Iterable[str],
+        methods: Iterable[str],
+        most: float = math.inf,
+        limit: float = math.inf,
     ) -> pd.DataFrame:
-        """A row for each scenario, method and replicate, up to ``most`` replicates. A failed fit has a ``failure``."""
-        replicates = range(min(self.parameters["replicates"], most or self.parameters["replicates"]))
-        keys = [Key(*key) for key in product(scenarios, methods, replicates)]
+        """A row for each scenario, method and replicate. A failed fit has a ``failure``.
+
+        ``most`` holds a costly part to fewer replicates, unless the parameter ``runs`` sets them all. ``limit`` is
+        the number of data sets that exist.
+        """
+        count = min(self.parameters["runs"] or min(self.parameters["replicates"], most), limit)
+        keys = [Key(*key) for key in product(scenarios, methods, range(count))]
+        self.runs.append((function, keys))
         rows = self.store.read()
         missing = sorted((key for key in keys if key not in rows), key=lambda key: key.replicate)
         if missing and self.parameters["rows"] == "stored":
             raise ValueError(f"{len(missing)} rows are not stored. Run: make refresh STUDY={self.name}")
-        jobs = (delayed(compute)(function, key, self.parameters["seed"]) for key in missing)
-        results = Parallel(self.parameters["n_jobs"], return_as="generator_unordered")(jobs)
-        unavailable = set()
-        for key, row in tqdm(results, self.name, len(missing), disable=not missing, mininterval=10):
+        rows |= self._too_slow(missing)
+        rows |= self._compute(function, [key for key in missing if key not in rows])
+        found = {key: rows[key] for key in keys if key in rows}
+        if not found:
+            raise SystemExit(0)  # there is nothing to summarise, and papermill takes this as a clean end
+        self.used |= found
+        table = pd.DataFrame(found.values())
+        return table.reindex(columns=list(dict.fromkeys([*Key._fields, *table.columns, "failure"])))
+
+    def _too_slow(self, keys: list[Key]) -> dict[Key, Row]:
+        """The stored rows that stand in for those that take longer than ``slowest`` seconds."""
+        if not (slowest := self.parameters["slowest"]) or not keys:
+            return {}
+        stored = Store.stored(self.name, self.parameters).read()
+        slow = {key: stored[key] for key in keys if key in stored and stored[key]["cpu_seconds"] > slowest}
+        self.borrowed += len(slow)
+        return slow
+
+    def _compute(self, function: Replicate, keys: list[Key]) -> dict[Key, Row]:
+        rows, unavailable = {}, {}
+        results = computed(function, keys, *(self.parameters[name] for name in ("seed", "n_jobs", "scheduler")))
+        for key, row in tqdm(results, self.name, len(keys), disable=not keys, mininterval=10):
             if isinstance(row, str):
-                unavailable.add(f"Not run: {key.scenario}. {row}")
+                unavailable.setdefault(key.scenario, row)
             else:
                 self.store.append(row)
                 rows[key] = row
-        for message in sorted(unavailable):
-            print(message)
-        table = pd.DataFrame([rows[key] for key in keys if key in rows])
-        self.results.append(table.reindex(columns=list(dict.fromkeys([*Key._fields, *table.columns, "failure"]))))
-        return self.results[-1]
+        for reason in dict.fromkeys(unavailable.values()):
+            print(NOT_RUN, f"{', '.join(name for name in unavailable if unavailable[name] == reason)}.", reason)
+        return rows
 
     def provenance(self) -> str:
         """A paragraph on how the rows were made."""
-        rows = pd.concat(self.results)
-        parameters = self.store.parameters | {"replicates": self.parameters["replicates"]}
-        versions = ", ".join(f"{name} {number}" for name, number in self.store.header()["versions"].items())
+        rows = list(self.used.values())
+        count = "runs" if self.parameters["runs"] else "replicates"
+        parameters = self.store.parameters | {count: self.parameters[count]}
+        header = (self.store if self.store.path.exists() else Store.stored(self.name, self.parameters)).header()
+        versions = ", ".join(f"{name} {number}" for name, number in header["versions"].items())
         return (
             f"Parameters: {', '.join(f'`{name}={value!r}`' for name, value in parameters.items())}. "
-            f"{len(rows):,} rows, of which {rows['failure'].notna().sum()} are failed fits, took "
-            f"{rows['cpu_seconds'].sum() / 60:.1f} CPU minutes. Versions: {versions}. "
-            f"To run it again: `make replicate STUDY={self.name} PROFILE=full`."
+            f"{len(rows):,} rows, of which {sum('failure' in row for row in rows)} are failed fits, took "
+            f"{sum(row['cpu_seconds'] for row in rows) / 60:.1f} CPU minutes. "
+            + f"{self.borrowed} slow ones were read from the stored rows. " * bool(self.borrowed)
+            + f"Versions: {versions}. To run it again: `make replicate STUDY={self.name} PROFILE=full`."
         )
-
-
-def compute(function: Replicate, key: Key, seed: int) -> tuple[Key, Row | str]:
-    """One row, or why its data cannot be had. The seed leaves out the method, so all methods see the same data."""
-    seed = int(np.random.SeedSequence([seed, crc32(key.scenario.encode()), key.replicate]).generate_state(1)[0] // 2)
-    with threadpool_limits(1):
-        start = time.process_time()
-        try:
-            figures = {name: float(f"{value:.8g}") for name, value in function(*key, seed).items()}
-            row: Row = {name: value if math.isfinite(value) else None for name, value in figures.items()}
-        except DataUnavailable as error:
-            return key, str(error)
-        except (ValueError, ArithmeticError) as error:
-            row = {"failure": f"{type(error).__name__}: {error}"}
-    return key, key._asdict() | row | {"cpu_seconds": round(time.process_time() - start, 3)}

@@ -20,11 +20,13 @@ TARGETS: dict[str, Any] = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment
 
 
 def learners(name: str, seed: int) -> tuple[Any, Any]:
-    """A regressor and a classifier: forests as in DoubleML's examples, or LightGBM's defaults."""
+    """A regressor and a classifier: forests as in DoubleML's examples, or LightGBM as it comes or tuned."""
     if name == "forests":
         forest = {"min_samples_leaf": 5, "random_state": seed}
         return RandomForestRegressor(**forest), RandomForestClassifier(**forest)
     boosting: dict[str, Any] = {"verbose": -1, "n_jobs": 1, "random_state": seed}
+    if name == "tuned LightGBM":
+        boosting |= {"n_estimators": 200, "num_leaves": 6, "learning_rate": 0.05, "colsample_bytree": 0.7}
     return LGBMRegressor(**boosting), LGBMClassifier(**boosting)
 
 
@@ -38,18 +40,25 @@ def fit_doubleml(
     classifier: Any,
     clip: float = 0.01,
     seed: int = 0,
+    calibration: str | None = None,
+    instrument: str | None = None,
 ) -> Any:
     """Five stratified folds. DoubleML takes only numbers, so categories become indicators."""
     X = pd.get_dummies(data[list(covariates)], dtype=float)
-    arrays = doubleml.DoubleMLData.from_arrays(*(part.to_numpy(float) for part in (X, data[outcome], data[treatment])))
-    settings = {"ps_processor_config": PSProcessorConfig(clipping_threshold=clip), "draw_sample_splitting": False}
-    if target == "TSM":
+    columns = (X, *(data[name] for name in (outcome, treatment, instrument) if name))
+    arrays = doubleml.DoubleMLData.from_arrays(*(part.to_numpy(float) for part in columns))
+    propensities = PSProcessorConfig(clipping_threshold=clip, calibration_method=calibration)
+    settings = {"ps_processor_config": propensities, "draw_sample_splitting": False}
+    if target == "LATE":
+        one_sided = {"always_takers": False, "never_takers": True}
+        model = doubleml.DoubleMLIIVM(arrays, regressor, classifier, classifier, subgroups=one_sided, **settings)
+    elif target == "TSM":
         model = doubleml.DoubleMLAPO(arrays, regressor, classifier, treatment_level=1, **settings)
     else:
         model = doubleml.DoubleMLIRM(arrays, regressor, classifier, score=target.replace("TT", "TTE"), **settings)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The estimated nu2|Propensity predictions")  # about extreme weights
-        return model.set_sample_splitting(list(_folds(seed).split(X, data[treatment]))).fit()
+        return model.set_sample_splitting(list(folds(seed).split(X, data[instrument or treatment]))).fit()
 
 
 def matched_pair(
@@ -72,11 +81,11 @@ def matched_pair(
         covariates=list(numeric),
         regression=rl.ByArm(regressor),
         riesz=rl.PropensityRiesz(classifier=classifier, clip=clip),
-        folds=_folds(seed),
+        folds=folds(seed),
         n_jobs=1,
     )
     return ours, fit_doubleml(data, outcome, treatment, covariates, target, regressor, classifier, clip, seed)
 
 
-def _folds(seed: int) -> StratifiedKFold:
+def folds(seed: int) -> StratifiedKFold:
     return StratifiedKFold(5, shuffle=True, random_state=seed)

@@ -9,9 +9,10 @@ import pandas as pd
 from IPython.display import Markdown, display
 
 import rieszlib as rl
-from analyses.store import ANALYSES, Row
+from analyses.store import Row
 
-plt.style.use(ANALYSES / "figures.mplstyle")
+plt.style.use("rieszlib.figures")
+Figure = tuple[float, float]  # a value and its Monte Carlo error
 
 
 def say(text: str) -> None:
@@ -28,26 +29,27 @@ def outcome(fit: rl.Result, theta: float) -> Row:
 def with_error(value: float, error: float) -> str:
     """A figure and its Monte Carlo error, rounded to two digits of the error."""
     decimals = int(np.clip(1 - np.floor(np.log10(error)), 0, 3)) if error > 0 else 2
-    return f"{value:,.{decimals}f} ± {error:,.{decimals}f}".replace("-", "−")
+    return (f"{value:,.{decimals}f}" + f" ± {error:,.{decimals}f}" * bool(error >= 0)).replace("-", "−")
 
 
-def mean(values: pd.Series) -> tuple[float, float]:
+def mean(values: pd.Series) -> Figure:
     values = values.dropna()
     return values.mean(), values.sem()
 
 
-def rmse(errors: pd.Series) -> tuple[float, float]:
+def rmse(errors: pd.Series) -> Figure:
     square, error = mean(errors**2)
     return np.sqrt(square), error / (2 * np.sqrt(square))
 
 
-def coverage(covers: pd.Series) -> tuple[float, float]:
+def coverage(covers: pd.Series) -> Figure:
     """A failed fit does not cover."""
     share = covers.fillna(0).mean()
-    return share, np.sqrt(share * (1 - share) / len(covers))
+    steadied = np.clip(share, 1 / (len(covers) + 1), len(covers) / (len(covers) + 1))  # all or none is not certainty
+    return share, np.sqrt(steadied * (1 - steadied) / len(covers))
 
 
-def rmse_ratio(errors: pd.Series, reference: pd.Series) -> tuple[float, float]:
+def rmse_ratio(errors: pd.Series, reference: pd.Series) -> Figure:
     """The ratio of two methods' RMSE on the same data sets."""
     both = errors.notna() & reference.notna()
     top, bottom = errors[both] ** 2, reference[both] ** 2
@@ -73,3 +75,15 @@ def performance(rows: pd.DataFrame) -> pd.Series:
 def table(rows: pd.DataFrame, by: str | Sequence[str], summary: Callable[[pd.DataFrame], Any] = performance) -> Any:
     """A summary of each group of rows, in the order of the design."""
     return rows.groupby(by, sort=False).apply(summary, include_groups=False)
+
+
+def select(rows: pd.DataFrame, **values: Any) -> pd.DataFrame:
+    """The rows in which each named column has the given value."""
+    return rows[(rows[list(values)] == list(values.values())).all(axis=1)]
+
+
+def plot_lines(ax: Any, figures: pd.Series) -> None:
+    """Figures indexed by a label and a position, as a line for each label with 95% Monte Carlo intervals."""
+    for (label, line), marker in zip(figures.groupby(level=0, sort=False), "osv^DPX*", strict=False):
+        values, errors = np.transpose(line.tolist())
+        ax.errorbar(line.index.get_level_values(1), values, 1.96 * errors, marker=marker, markersize=4, label=label)

@@ -8,6 +8,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -18,9 +19,19 @@ FORMAT = 1
 ANALYSES = Path(__file__).parent
 ROOT = ANALYSES.parent
 BUILD = Path(os.environ.get("RIESZLIB_BUILD", ROOT / "build"))
-PACKAGES = ("rieszlib", "numpy", "scikit-learn", "xgboost-cpu", "xgboost", "torch", "doubleml", "lightgbm")
+PACKAGES: tuple[str, ...] = (
+    "rieszlib",
+    "numpy",
+    "scikit-learn",
+    "xgboost-cpu",
+    "xgboost",
+    "torch",
+    "doubleml",
+    "lightgbm",
+)
+PACKAGES += ("econml", "genriesz", "deep-inference")
 # Parameters that decide which rows are wanted and how they are got, but not what a row holds.
-CONTROLS = ("replicates", "rows", "n_jobs")
+CONTROLS = ("replicates", "runs", "slowest", "rows", "n_jobs", "scheduler")
 
 Row = dict[str, Any]
 
@@ -43,10 +54,8 @@ class Store:
 
     @classmethod
     def fresh(cls, study: str, parameters: dict[str, Any]) -> Self:
-        """The rows of this source code with these parameters."""
-        digest = sha256(json.dumps(_identity(parameters), sort_keys=True).encode())
-        for path in sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.glob("*.py")]):
-            digest.update(path.read_bytes())
+        """The rows of this source code and these packages, with these parameters."""
+        digest = sha256(json.dumps([source_digest(), _versions(), _identity(parameters)], sort_keys=True).encode())
         cells = json.loads((ANALYSES / f"{study}.ipynb").read_bytes())["cells"]
         digest.update(json.dumps([cell["source"] for cell in cells if cell["cell_type"] == "code"]).encode())
         return cls(BUILD / "rows" / f"{study}-{digest.hexdigest()[:16]}.jsonl", _identity(parameters))
@@ -88,6 +97,13 @@ class Store:
         with suppress(FileExistsError):  # another run got there first
             self.path.hardlink_to(draft)
         draft.unlink()
+
+
+@cache
+def source_digest() -> str:
+    """Of the library and the studies' modules, as this process first found them."""
+    paths = sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.glob("*.py")])
+    return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 def _line(record: dict[str, Any]) -> str:

@@ -19,6 +19,8 @@ from rieszlib.estimands import (
 from rieszlib.estimation.dml import dml
 from rieszlib.estimation.structural import structural
 from rieszlib.families import Family
+from rieszlib.files import read_table
+from rieszlib.from_r import set_up_conversions
 from rieszlib.inference.diagnostics import Diagnosis
 from rieszlib.inference.groups import simultaneous
 from rieszlib.inference.opinion import SecondOpinion, second_opinion
@@ -46,7 +48,9 @@ from rieszlib.losses import (
 )
 from rieszlib.training import Training
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+set_up_conversions()
 
 __all__ = [
     "ATE",
@@ -90,6 +94,7 @@ __all__ = [
     "datasets",
     "dml",
     "plot_estimates",
+    "read_table",
     "second_opinion",
     "simultaneous",
     "structural",

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rieszlib.from_r import with_whole_numbers
+
 
 @dataclass(frozen=True)
 class Training:
@@ -32,6 +34,7 @@ class Training:
     averaging: float = 0.9
 
     def __post_init__(self) -> None:
+        with_whole_numbers(self, in_place=True)
         sizes = [self.max_epochs, self.patience, *(n for n in (self.batch_size, self.halve_after) if n is not None)]
         if not (self.learning_rate > 0 and self.weight_decay >= 0 and min(sizes) >= 1 and 0 <= self.averaging < 1):
             raise ValueError(f"{self!r} needs a positive rate and sizes, and an averaging in [0, 1).")

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 Value = TypeVar("Value")
+WAKE_SECONDS = 0.05
 QUIET_SECONDS = 2.0  # a shorter fit shows no progress
 
 _thread_pools = cache(ThreadpoolController)
@@ -54,7 +55,8 @@ class Workers:
         if self._stopped:
             raise KeyboardInterrupt
         if self._line is not None:
-            self._line.desc = self._line.desc if fitting is None else f" {fitting}"
+            if fitting:
+                self._line.set_description_str(f" {fitting}", refresh=False)
             self._line.update(done)
 
     def map(self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
@@ -88,9 +90,12 @@ class Workers:
         work()
         if helpers:
             self._spare.release()  # while this thread waits, another may work
+            # In short waits: R runs its functions for other threads only while this one is awake.
             for helper in helpers:
-                helper.join()
-            self._spare.acquire()
+                while helper.is_alive():
+                    helper.join(WAKE_SECONDS)
+            while not self._spare.acquire(timeout=WAKE_SECONDS):
+                pass
         self.tick()
         if errors:
             raise errors[min(errors)]

@@ -52,7 +52,9 @@ def is_numeric(values: pd.Series) -> bool:
 
 
 def numbers(values: pd.Series, role: str) -> Array:
-    """The column as floats, with NaN where it is missing."""
+    """The column as floats, with NaN where it is missing. An outcome with two ordered labels is 0 and 1."""
+    if role == "outcome" and has_two_labels(values):
+        values = values.cat.remove_unused_categories().cat.codes.where(values.notna()).rename(values.name)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if values.notna().any() and not is_numeric(values):
@@ -63,6 +65,11 @@ def numbers(values: pd.Series, role: str) -> Array:
     if infinite := int(np.isinf(result).sum()):
         raise ValueError(f"The {role} {values.name!r} is infinite in {infinite} rows. Mend or drop them.")
     return result
+
+
+def has_two_labels(values: pd.Series) -> bool:
+    is_ordinal = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    return is_ordinal and not is_numeric(values.cat.categories.to_series()) and values.nunique() == 2
 
 
 def sampling_weights(values: pd.Series) -> Array:

@@ -24,6 +24,7 @@ from rieszlib.estimands import (
     PolicyValue,
     StochasticIntervention,
 )
+from rieszlib.from_r import whole
 
 OfTable = Callable[[pd.DataFrame], Any]
 
@@ -51,8 +52,8 @@ class Design(HoldsFunctions):
 def _covariates(n: int, count: int, needed: int, random_state: Any) -> tuple[pd.DataFrame, np.random.Generator]:
     if count < needed:
         raise ValueError(f"n_covariates must be at least {needed}, not {count}.")
-    rng = np.random.default_rng(random_state)
-    return pd.DataFrame(rng.normal(size=(n, count))).add_prefix("x"), rng
+    rng = np.random.default_rng(whole(random_state))
+    return pd.DataFrame(rng.normal(size=whole((n, count)))).add_prefix("x"), rng
 
 
 def _design(data: pd.DataFrame, rng: np.random.Generator, g: OfTable, target: str, targets: dict[str, Any]) -> Design:
@@ -88,7 +89,7 @@ def make_binary(n: int = 2_000, target: str = "ate", n_covariates: int = 10, ran
     ``"stochastic"`` (treat with chance 0.3).
     """
     data, rng = _covariates(n, n_covariates, 5, random_state)
-    data.insert(0, "a", (rng.random(n) < _propensity(data)).astype(int))
+    data.insert(0, "a", (rng.random(len(data)) < _propensity(data)).astype(int))
     share, mean = _treated_share_and_mean()
 
     def g(d: pd.DataFrame) -> Array:
@@ -140,7 +141,7 @@ def make_dose(n: int = 2_000, target: str = "shift", n_covariates: int = 10, ran
     ``"stochastic"`` (A drawn from N(0.3 + 0.3X₀, 0.7²)).
     """
     data, rng = _covariates(n, n_covariates, 2, random_state)
-    data.insert(0, "a", _mean_dose(data) + rng.normal(size=n))
+    data.insert(0, "a", _mean_dose(data) + rng.normal(size=len(data)))
     share, mean = _low_dose_share_and_mean()
 
     def g(d: pd.DataFrame) -> Array:
@@ -188,7 +189,7 @@ def make_levels(n: int = 2_000, n_covariates: int = 10, random_state: Any = 0) -
     data.insert(
         0,
         "a",
-        np.array(["none", "low", "high"])[(rng.random((n, 1)) > chances(data).cumsum(1)[:, :2]).sum(1)],
+        np.array(["none", "low", "high"])[(rng.random((len(data), 1)) > chances(data).cumsum(1)[:, :2]).sum(1)],
     )
     return _design(data, rng, g, "ate", {"ate": (ATE("a", "high", "none"), 2, alpha)})
 
@@ -200,10 +201,10 @@ def make_instrument(n: int = 2_000, n_covariates: int = 10, random_state: Any = 
     The treatment adds 1 + X₁/2, so the LATE is 1 + 1/(2√π).
     """
     data, rng = _covariates(n, n_covariates, 2, random_state)
-    hidden, offered = rng.normal(size=n), rng.random(n) < expit(0.7 * data.x0)
+    hidden, offered = rng.normal(size=len(data)), rng.random(len(data)) < expit(0.7 * data.x0)
     covariates = list(data.columns)
     data = data.assign(z=offered.astype(int), a=(offered & (hidden + data.x1 > 0)).astype(int))
-    data["y"] = data.a * (1 + 0.5 * data.x1) + _baseline(data) + 0.7 * hidden + 0.7 * rng.normal(size=n)
+    data["y"] = data.a * (1 + 0.5 * data.x1) + _baseline(data) + 0.7 * hidden + 0.7 * rng.normal(size=len(data))
 
     def g(d: pd.DataFrame) -> Array:
         return d.z * stats.norm.cdf(d.x1) * (1 + 0.5 * d.x1) + _baseline(d)

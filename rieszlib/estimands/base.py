@@ -10,6 +10,7 @@ import pandas as pd
 
 from rieszlib._types import Array, Column, HoldsFunctions
 from rieszlib.data.table import show
+from rieszlib.from_r import on_tables
 
 
 class Point(NamedTuple):
@@ -35,6 +36,9 @@ class Terms:
 @dataclass(frozen=True, repr=False)
 class Estimand(ABC, HoldsFunctions):
     """The base class of estimands. A new one is a frozen dataclass with ``terms`` and ``formula``."""
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: on_tables(value) for name, value in vars(self).items()})
 
     @abstractmethod
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:

@@ -13,6 +13,7 @@ from rieszlib.data.encoding import check_size
 from rieszlib.data.table import complete_column, is_discrete, is_numeric, numbers, per_row
 from rieszlib.estimands.base import Estimand, Point, Terms, describe
 from rieszlib.estimands.levels import treatment_levels
+from rieszlib.from_r import whole
 
 NOTED_SHARE_OUTSIDE = 0.02
 REFUSED_SHARE_OUTSIDE = 0.5
@@ -233,7 +234,7 @@ class StochasticIntervention(Estimand):
         return distribution
 
     def bind(self, data: pd.DataFrame) -> Self:
-        if not isinstance(self.nodes, int | np.integer) or self.nodes < 1:
+        if not isinstance(nodes := whole(self.nodes), int | np.integer) or nodes < 1:
             raise ValueError(f"nodes must be a positive whole number, not {self.nodes!r}.")
         doses, policy = _doses(data, self.treatment), self._distribution(data)
         if hasattr(policy.dist, "pmf"):
@@ -248,7 +249,7 @@ class StochasticIntervention(Estimand):
             )
         elif (share := self._share_outside(policy, doses)) > REFUSED_SHARE_OUTSIDE:
             raise ValueError(_past_the_doses(share, self.treatment, self._remedy))
-        return self
+        return self if nodes is self.nodes else replace(self, nodes=nodes)
 
     def _share_outside(self, policy: Any, doses: Array) -> float:
         return float(np.mean(policy.cdf(doses.min()) + policy.sf(doses.max())))

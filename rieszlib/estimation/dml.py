@@ -15,6 +15,7 @@ from rieszlib.estimation.estimators import METHODS, scores
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.overlap import check_reach
 from rieszlib.folds import Folds
+from rieszlib.from_r import with_whole_numbers
 from rieszlib.inference.result import Result
 from rieszlib.inference.scores import Scores
 from rieszlib.learners.base import Learner, Members
@@ -124,7 +125,7 @@ def _separately(
 
 
 def _jointly(joint: Any, problems: list[Rows], folds: Folds, _: Folds) -> Repeat:
-    fits = [joint.cross_fit_jointly(problem, folds) for problem in problems]
+    fits = [with_whole_numbers(joint).cross_fit_jointly(problem, folds) for problem in problems]
     factor, notes = check_reach(replace(problems[0], outcome=None), fits[0].alpha)
     found = _scores(problems, [fit.g for fit in fits], fits[0].alpha, factor, [[]] * len(fits))
     return Repeat(found, fits[0].alpha, notes, fits[0].history)

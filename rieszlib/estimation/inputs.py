@@ -8,7 +8,16 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
-from rieszlib.data.table import as_table, column, complete_column, listing, numbers, sampling_weights
+from rieszlib.data.table import (
+    as_table,
+    column,
+    complete_column,
+    has_two_labels,
+    levels,
+    listing,
+    numbers,
+    sampling_weights,
+)
 from rieszlib.inference.sample import Sample
 from rieszlib.rows import Rows
 
@@ -73,6 +82,8 @@ class Inputs:
     def notes(self) -> list[str]:
         """What was missing, and what was done about it."""
         notes = []
+        if has_two_labels(self.data[self.outcome]):
+            notes.append("The outcome counts {!r} as 0 and {!r} as 1.".format(*levels(self.data[self.outcome])))
         if missing := int(np.isnan(self.y).sum()):
             notes.append(
                 f"{missing:,} rows have no outcome. They are adjusted for as missing at random, so the "

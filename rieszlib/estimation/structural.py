@@ -15,6 +15,7 @@ from rieszlib.estimation.analysis import Analysis
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.structural_score import StructuralRoute
 from rieszlib.families import FAMILIES, Family
+from rieszlib.from_r import widths
 from rieszlib.inference.result import Result
 from rieszlib.training import Training
 
@@ -109,7 +110,15 @@ def structural(
     y = np.where(rows.observed, inputs.y, np.nanmean(inputs.y))
     X = rows.sites.X[: rows.n, ~rows.layout.moved]
     networks = StructuralNetworks(
-        Calculus(model, target, binary), X, doses[: rows.n], y, rows.weights, rows.observed, hidden, training, device
+        Calculus(model, target, binary),
+        X,
+        doses[: rows.n],
+        y,
+        rows.weights,
+        rows.observed,
+        widths(hidden),
+        training,
+        device,
     )
     if hessian == "auto":
         hessian = "propensity" if binary else "learned"

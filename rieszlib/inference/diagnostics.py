@@ -49,9 +49,10 @@ class Diagnosis(display.Displayed):
 
     def plot(self) -> "Figure":
         """The weights and the balance, side by side."""
-        return plots.diagnosis(self.values, self._worst(15))
+        return plots.diagnosis(self.values, self.worst(15))
 
-    def _worst(self, count: int) -> pd.DataFrame:
+    def worst(self, count: int) -> pd.DataFrame:
+        """The lines of ``balance`` with the largest gaps, before or after weighting."""
         size = self.balance[["before", "after"]].abs().max(axis=1)
         return self.balance.iloc[np.argsort(-size.to_numpy(), kind="stable")[:count]]
 
@@ -60,7 +61,7 @@ class Diagnosis(display.Displayed):
             f"Riesz loss {self.riesz_loss:.4g}, against {self.constant_loss:.4g} for a constant. Lower is better.",
             self.weights,
             "Largest gaps between E[αf] and E[m(f)], in standard deviations:",
-            self._worst(6)[["before", "after", "std_error"]].round(3),
+            self.worst(6)[["before", "after", "std_error"]].round(3),
             *(self.findings.values() or ["Nothing here needs attention."]),
         ]
 
@@ -126,7 +127,12 @@ def _balance(rows: Rows, alpha: Array, constant: Array, members: dict[str, Array
 
 def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_than_constant: bool) -> dict[str, str]:
     findings = {}
-    easier = "a smaller shift" if not rows.separate_arms else "ATT" if np.all(rows.terms.share) else "a milder policy"
+    easier = "a smaller shift" if not rows.separate_arms else "ATT" if np.all(rows.terms.share) else None
+    remedy = (
+        f"An estimand that stays closer to the data, such as {easier}, needs less overlap; so does"
+        if easier
+        else "It helps to have"
+    )
     for name, arm in weights.iterrows():
         where = f"with {name}" if rows.separate_arms else "in all"
         if 0 < arm["effective size"] < THIN_SHARE * arm["rows"] or arm.get("largest's share", 0) > max(
@@ -134,8 +140,8 @@ def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_th
         ):
             findings["overlap"] = (
                 f"Overlap is thin: the {arm['rows']:,.0f} rows {where} have an effective sample size of "
-                f"{arm['effective size']:,.0f}, and one carries {arm.iloc[-1]:.1%} of their weight. An estimand "
-                f"that stays closer to the data, such as {easier}, needs less overlap; so does a narrower population."
+                f"{arm['effective size']:,.0f}, and one carries {arm.iloc[-1]:.1%} of their weight. "
+                f"{remedy} a narrower population."
             )
     if worse_than_constant:
         findings["loss"] = (

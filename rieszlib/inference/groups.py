@@ -10,6 +10,7 @@ import pandas as pd
 from rieszlib._types import Array, Column
 from rieszlib.data.encoding import Category, Encoder
 from rieszlib.data.table import is_discrete, levels, listing, suggest
+from rieszlib.from_r import on_tables, row_name
 
 if TYPE_CHECKING:
     from rieszlib.inference.result import Result
@@ -48,7 +49,7 @@ def simultaneous(results: Mapping[Any, "Result"], level: float = 0.95) -> pd.Dat
 def by(result: "Result", column: Column | Callable[[pd.DataFrame], Any], level: float) -> pd.DataFrame:
     sample, alpha = result._sample, result._fitted("by").repeats[0].alpha
     if callable(column):
-        groups = pd.Series(column(sample.covariates.copy(deep=False)), index=sample.covariates.index)
+        groups = pd.Series(on_tables(column)(sample.covariates.copy(deep=False)), index=sample.covariates.index)
     else:
         groups = _covariates(result, [column], "by")[column]
     found = levels(groups)
@@ -63,7 +64,7 @@ def by(result: "Result", column: Column | Callable[[pd.DataFrame], Any], level: 
         (part,) = _regress(result, inside[:, None] * 1.0)
         if any(np.any(signs) and np.sum(signs[inside]) < MIN_GROUP_ROWS for signs in (alpha > 0, alpha < 0)):
             part = replace(part, _influences=part._influences * np.nan)
-        parts[label] = replace(part, _dof=sample.degrees_of_freedom(inside))
+        parts[row_name(label)] = replace(part, _dof=sample.degrees_of_freedom(inside))
     rows = np.bincount(np.where(codes < 0, len(found), codes))
     return simultaneous(parts, level).assign(rows=rows).rename_axis(groups.name)
 

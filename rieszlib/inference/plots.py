@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+MAX_LABEL = 60  # characters
 LINES = ("-", "--", ":", "-.")
 
 
 def _plain(text: Any) -> str:
-    return str(text).replace("$", r"\$")
+    line = "".join(character if character.isprintable() else " " for character in str(text))
+    return (line if len(line) <= MAX_LABEL else f"{line[: MAX_LABEL - 21]}…{line[-20:]}").replace("$", r"\$")
 
 
 def _figure(columns: int, width: float, height: float) -> tuple["Figure", Any]:
@@ -31,18 +33,30 @@ def _figure(columns: int, width: float, height: float) -> tuple["Figure", Any]:
 def weights(ax: "Axes", values: Mapping[str, Array]) -> None:
     """A histogram of α for each arm, on a log scale so that the tail shows."""
     edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40).tolist()
-    for index, (name, alpha) in enumerate(values.items()):
+    for index, alpha in enumerate(values.values()):
         ax.hist(
             alpha,
             edges,
             histtype="step",
             log=True,
-            label=_plain(name),
             linestyle=LINES[index % 4],
             linewidth=1.5,
         )
     ax.set(title="Weights", xlabel="representer α", ylabel="rows")
-    ax.legend(frameon=False)
+    ax.legend(ax.patches[-len(values) :], map(_plain, values), frameon=False)  # given, so that "_a" is not hidden
+
+
+def concentration(ax: "Axes", values: Mapping[str, Array]) -> None:
+    """How much of each arm's weight its heaviest rows carry. Thin overlap bends a curve toward the top left."""
+    grid = np.linspace(0, 1, 101)
+    for index, alpha in enumerate(values.values()):
+        carried = np.r_[0, np.cumsum(np.sort(np.abs(alpha))[::-1])]
+        ax.plot(
+            grid, np.interp(grid * len(alpha), np.arange(len(carried)), carried / (carried[-1] or 1)), LINES[index % 4]
+        )
+    ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
+    ax.set(title="Overlap", xlabel="share of the rows, heaviest first", ylabel="share of the weight")
+    ax.legend(ax.lines[-1 - len(values) :], [*map(_plain, values), "equal weights"], frameon=False)
 
 
 def balance(ax: "Axes", table: pd.DataFrame) -> None:

@@ -14,6 +14,7 @@ from rieszlib._types import Array
 from rieszlib.data.table import as_table, complete_column, numbers, sampling_weights
 from rieszlib.estimands import Estimand
 from rieszlib.folds import Folds, seed_from
+from rieszlib.from_r import with_whole_numbers
 from rieszlib.inference.diagnostics import Diagnosis, diagnose
 from rieszlib.learners.features import Features
 from rieszlib.rows import Rows, Sites
@@ -85,11 +86,12 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
     def train(self, rows: Rows, folds: Folds) -> Trained:
         """`_train` on the learner's features, refusing a fit that has gone astray."""
         folds.workers.tick(type(getattr(self, "model", self)).__name__)
+        learner = with_whole_numbers(self)
         if self.features is None:
-            trained = self._train(rows, folds)
+            trained = learner._train(rows, folds)
         else:
             features = Features(self.features, rows, folds.seed)
-            trained = self._train(features.applied_to(rows), folds)
+            trained = learner._train(features.applied_to(rows), folds)
             trained.model = Transformed(features, trained.model)
         values, n = trained.held_out, rows.n
         if rows.outcome is None:  # the true representer has E|α| ≤ E Σ|c|

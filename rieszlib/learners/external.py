@@ -15,6 +15,7 @@ from rieszlib._types import Array, HoldsFunctions
 from rieszlib.data.table import per_row
 from rieszlib.estimands import Estimand, Point, Terms
 from rieszlib.folds import Folds
+from rieszlib.from_r import on_tables
 from rieszlib.learners.base import Diverged, Learner, Trained, Unsuitable
 from rieszlib.learners.features import seeded_clone
 from rieszlib.rows import Layout, Rows, Sites
@@ -181,7 +182,7 @@ class Fixed(HoldsFunctions, _Adapter):
     def _train(self, rows: Rows, folds: Folds) -> Trained:
         if not callable(self.function):
             raise TypeError(f"Fixed takes a function of the table, not {self.function!r}.")
-        model = _Known(self.function)
+        model = _Known(on_tables(self.function))
         return Trained(model, model(rows.sites, [0])[:, 0])
 
 

@@ -18,6 +18,8 @@ from rieszlib.learners.base import Learner, Model, Trained, Unsuitable
 from rieszlib.losses import BernoulliLoss, LogisticLoss, Loss, SquaredLoss
 from rieszlib.rows import MAX_ARMS, Rows, Sites
 
+ESCAPED = 100
+RULED_OUT = 1e30
 MIN_ROWS_TO_LEARN = 6  # a part with fewer observed training rows gets a constant
 
 
@@ -80,14 +82,17 @@ class Problem:
         """The total loss of each column of scores on fold k's held-out rows.
 
         The Riesz loss has no floor: one evaluation point at which a fit runs wild would look like a great
-        gain. So the few largest gains over a constant are not counted.
+        gain. So the few largest gains over a constant are not counted, and a fit that is far larger at some
+        point than at any observed row is ruled out.
         """
         test = self.test[k]
         losses = self.loss.value(eta, self.D[test, None], self.C[test, None])
         if self.has_floor:
             return losses.sum(0)
         baseline, to_units = self._baselines[k]
-        return losses.sum(0) + np.linalg.norm(np.maximum(to_units @ (baseline - losses), 0), 3, axis=0)
+        total = losses.sum(0) + np.linalg.norm(np.maximum(to_units @ (baseline - losses), 0), 3, axis=0)
+        size, observed = np.abs(self.loss.alpha(eta)), self.D[test] > 0
+        return np.where(size.max(0) > ESCAPED * size[observed].max(0), RULED_OUT, total) if observed.any() else total
 
     @cached_property
     def _baselines(self) -> list[tuple[Array, csr_array]]:

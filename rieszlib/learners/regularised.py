@@ -10,7 +10,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.learners.parts import Problem
+from rieszlib.learners.parts import ESCAPED, RULED_OUT, Problem
 from rieszlib.learners.penalised import GramFit, RowFit, gram, noise, solve_path
 from rieszlib.losses import SquaredLoss
 from rieszlib.rows import CHUNK, Sites
@@ -110,7 +110,9 @@ class Regularised:
 
         def held_out_loss(coefs: Array, k: int) -> Array:
             raw = units[k].raw(coefs)
-            return np.sum(raw * (test[k][:-1] @ raw / 2 - test[k][-1, :, None]), axis=0)
+            on_rows, on_points = np.sum(raw * (test[k][:-1] @ raw), axis=0), test[k][-1] @ raw
+            escaped = (on_points > 3 * ESCAPED * on_rows) & (not problem.has_floor)  # as in `Problem.held_out_loss`
+            return np.where(escaped, RULED_OUT, on_rows / 2 - on_points)
 
         coefs = solve_path(fits, held_out_loss, problem, self.strength)
         return [unit.raw(coef) for unit, coef in zip(units, coefs, strict=True)]

@@ -1,0 +1,158 @@
+"""Text files and worksheets as grids of cells: finding the header, and refusing rows that do not fit it."""
+
+import csv
+import gzip
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from io import BytesIO, StringIO
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rieszlib.data.table import listing
+from rieszlib.files.cells import GAPS_AMONG_NUMBERS
+
+MAX_TEXT_BYTES = 2**30
+HEAD_ROWS = 60  # the header and the separator are found among these
+MAX_HEAD_CHARACTERS = 200_000
+# Another alphabet, read as the Western code page.
+GARBLED = re.compile("[À-ÿ]{4}|[a-zA-Z][³¹¿£¯Ÿ][a-zà-ÿ]")
+
+
+class Unclear(ValueError):
+    """A file is ambiguous or malformed, and the message says what to do."""
+
+
+def read_text(
+    path: Path, header: int | None, footer: int, separator: str | None, encoding: str | None
+) -> tuple[pd.DataFrame, str]:
+    """The cells as text, and the separator."""
+    import clevercsv
+    import pyarrow.csv
+
+    lines = StringIO(_decoded(path, encoding), newline=None)  # any line ends
+    head = list(islice(lines, max(HEAD_ROWS, int(header or 0) + HEAD_ROWS)))
+    if not (separator := separator and separator.replace("\\t", "\t")):
+        sample = "".join(head[-HEAD_ROWS // 2 :])[:MAX_HEAD_CHARACTERS]
+        dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
+        if not (separator := dialect and dialect.delimiter):
+            raise Unclear(f"No comma, semicolon, tab or bar clearly parts the cells of {path.name}. Pass separator=.")
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=separator != " ")
+    rows = [(cells, reader.line_num) for cells in reader]
+    position = _header_position([cells for cells, _ in rows], header, path)
+    names, below = rows[position][0], [cells for cells, _ in rows[position + 1 :] if any(map(str.strip, cells))]
+    # Some programs end each line with a separator, but not the header.
+    width = max(len(names), Counter(map(len, below)).most_common(1)[0][0]) if below else len(names)
+    body = ("".join(head[rows[position][1] :]) + lines.read()).rstrip("\n \x1a")
+    body, misfits = body.rsplit("\n", footer)[0] + "\n", []
+
+    def misfit(row: Any) -> str:
+        if row.text.replace(separator, "").strip():
+            misfits.append(row)
+        return "skip"
+
+    labels = list(map(str, range(width)))
+    cells = pyarrow.csv.read_csv(
+        BytesIO(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=labels, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=misfit),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(labels, "string")),
+    ).to_pandas(types_mapper={pyarrow.string(): pd.StringDtype("pyarrow")}.get)
+    for row in misfits[:1]:
+        line = rows[position][1] + 1 + body[: f"\n{body}".find(f"\n{row.text}\n")].count("\n")
+        raise Unclear(
+            f"Line {line} of {path.name} has {row.actual_columns} cells, where the others have {width}: "
+            f"{row.text[:60]!r}. Mend it or, for notes at the end, pass footer=. The separator= was {separator!r}."
+        )
+    if '"' in body and any(
+        cells[label].str.contains(rf"\n(?:.*{re.escape(separator)}){{{width - 1}}}").any() for label in labels
+    ):
+        raise Unclear(f"A quotation mark in {path.name} is never closed, so that one cell holds whole rows. Mend it.")
+    cells = cells.apply(lambda column: column.str.strip().str.replace(r'^"([^"]*)"$', r"\1", regex=True))
+    return _named(cells.mask(cells == ""), names, path, may_shift=True), separator
+
+
+def _decoded(path: Path, encoding: str | None) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise Unclear(f"{path.name} holds over {MAX_TEXT_BYTES // 2**30} GB of text, the limit. Save it as Parquet.")
+    if not content.strip():
+        raise Unclear(f"{path.name} is empty.")
+    if encoding:
+        return content.decode(encoding).removeprefix("\ufeff")
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or ""
+    if "\0" in text or not (used.startswith("utf") or (used == "cp1252" and not GARBLED.search(text))):
+        raise Unclear(
+            f"{path.name} is not text in UTF-8 or the Western code page. Pass encoding=, such as 'cp1250' for Central "
+            "European text, 'cp1251' for Cyrillic or 'utf-16-le'."
+        )
+    return text
+
+
+def read_sheet(path: Path, header: int | None, footer: int, sheet: str | None) -> pd.DataFrame:
+    sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    filled = [name for name, cells in sheets.items() if len(cells) > 1]
+    if (sheet is None and len(filled) != 1) or (sheet is not None and str(sheet) not in sheets):
+        raise Unclear(f"{path.name} has the sheets {listing(list(sheets))}. Choose one with sheet=.")
+    cells = sheets[filled[0] if sheet is None else str(sheet)]
+    cells = cells.apply(lambda column: column.map(lambda cell: cell.strip() if isinstance(cell, str) else cell))
+    head = (
+        cells.iloc[: int(header or 0) + HEAD_ROWS]
+        .map(lambda cell: "" if pd.isna(cell) else str(cell))
+        .to_numpy()
+        .tolist()
+    )
+    position = _header_position(head, header, path)
+    body = cells.iloc[position + 1 :].mask(cells == "").dropna(how="all")
+    return _named(body.iloc[: len(body) - footer], head[position], path, may_shift=False)
+
+
+def _header_position(rows: Sequence[Sequence[str]], given: int | None, path: Path) -> int:
+    """The first row that fills every column in use. The first column may be an index with no name."""
+    if given is not None:
+        if given not in range(1, len(rows) + 1):
+            raise Unclear(f"header must be the number of a row of {path.name}, from 1, not {given!r}.")
+        return int(given) - 1
+    filled = [{j for j, cell in enumerate(row) if cell.strip()} for row in rows]
+    counts, rows_in_use = Counter(j for row in filled for j in row), sum(map(bool, filled))
+    in_use = sorted(j for j, count in counts.items() if count > rows_in_use / 2)
+    position = next((i for i, row in enumerate(filled) if row and row.issuperset(in_use[1:] or in_use)), 0)
+    names = pd.Series([cell.strip().replace(",", ".") for cell in rows[position] if cell.strip()], dtype=object)
+    skips_a_full_row = any(len(row) > max(2, len(in_use) / 2) for row in filled[:position])
+    if skips_a_full_row or pd.to_numeric(names, errors="coerce").notna().mean() >= 0.5:
+        raise Unclear(
+            f"It is not clear which row of {path.name} names the columns: the first full one is row {position + 1}, with "
+            f"{listing(names.tolist(), 3)}. Give each column a name, or pass that row's number as header=."
+        )
+    return position
+
+
+def _named(cells: pd.DataFrame, names: Sequence[str], path: Path, may_shift: bool) -> pd.DataFrame:
+    """Without the empty rows, and without the columns that have no name."""
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    blank = cells
+    for position in range(cells.shape[1]):
+        if blank.empty:
+            break
+        blank = blank[blank.iloc[:, position].isna() | blank.iloc[:, position].isin(GAPS_AMONG_NUMBERS)]
+    cells = (
+        cells.drop(blank.index).set_axis(names + [""] * (cells.shape[1] - len(names)), axis=1).reset_index(drop=True)
+    )
+    named = np.flatnonzero(cells.columns != "")
+    if may_shift and len(named) and len(beyond := cells.iloc[:, named[-1] + 1 :].dropna(how="all")):
+        raise Unclear(
+            f"Data row {beyond.index[0] + 1} of {path.name} has more cells than the header has names, so its values may "
+            "have shifted. Name every column, and put quotation marks around any cell that holds the separator."
+        )
+    if len(cells) and any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.I) for cell in cells.iloc[-1, :2]):
+        raise Unclear(f"The last row of {path.name} is a total, not an observation. Pass footer=1 to drop it.")
+    return cells.iloc[:, named]
