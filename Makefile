@@ -39,10 +39,15 @@ test: $(INSTALLED) ## lint, types and tests
 	$(RUN) mypy
 	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2
 
-book: $(INSTALLED) ## execute the chapters and studies, and write book/_build/html
+book: $(INSTALLED) build/book/library ## execute the chapters and studies, and write book/_build/html
 	$(RUN) analyses book
-	$(RUN:-m=-c) 'from jupyter_book.cli.main import main; main()' build book --all -W -n --keep-going --quiet
+	TQDM_DISABLE=1 $(RUN:-m=-c) 'from jupyter_book.cli.main import main; main()' build book -W -n --keep-going --quiet
 	@echo "Open book/_build/html/index.html"
+
+# Only changed pages are executed again, unless the library has changed.
+build/book/library: $(INSTALLED) $(wildcard rieszlib/*.py rieszlib/*/*.py rieszlib/*.mplstyle book/_*.yml)
+	rm -rf book/_build
+	mkdir -p $(@D) && touch $@
 
 course: $(INSTALLED) ## write students' and teachers' notebooks to build/course
 	$(RUN) analyses.course

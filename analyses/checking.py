@@ -43,7 +43,7 @@ def loaded(study: str, values: dict[str, Any]) -> Study:
     cells = json.loads((ANALYSES / f"{study}.ipynb").read_bytes())["cells"]
     sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     last = max(index for index, source in enumerate(sources) if "study.run(" in source)
-    namespace = values | {"rows": "stored"}
+    namespace: dict[str, Any] = values | {"rows": "stored"}
     exec("\n".join(sources[1 : last + 1]), namespace)
     return namespace["study"]
 

@@ -26,10 +26,18 @@ def defaults(study: str) -> dict[str, Any]:
 
 
 def run_notebook(name: str, values: dict[str, Any], **options: Any) -> Any:
-    """The executed notebook, which is not saved. Its single fits show no progress, and its kernel's traffic is encrypted."""
+    """The executed notebook, which is not saved. Fits show no progress, and the kernel's traffic is encrypted."""
     os.environ["TQDM_DISABLE"] = "1"
     config = Config({"KernelManager": {"transport_encryption": "auto"}})
-    return execute_notebook(ANALYSES / f"{name}.ipynb", None, values, progress_bar=False, config=config, **options)
+    return execute_notebook(
+        ANALYSES / f"{name}.ipynb",
+        None,
+        values,
+        progress_bar=False,
+        config=config,
+        shutdown_kernel="immediate",
+        **options,
+    )
 
 
 def _converted(name: str, value: Any, default: Any) -> Any:
@@ -90,7 +98,7 @@ class Study:
         the number of data sets that exist.
         """
         count = min(self.parameters["runs"] or min(self.parameters["replicates"], most), limit)
-        keys = [Key(*key) for key in product(scenarios, methods, range(count))]
+        keys = [Key(*key) for key in product(scenarios, methods, range(int(count)))]
         self.runs.append((function, keys))
         rows = self.store.read()
         missing = sorted((key for key in keys if key not in rows), key=lambda key: key.replicate)
@@ -115,7 +123,8 @@ class Study:
         return slow
 
     def _compute(self, function: Replicate, keys: list[Key]) -> dict[Key, Row]:
-        rows, unavailable = {}, {}
+        rows: dict[Key, Row] = {}
+        unavailable: dict[str, str] = {}
         results = computed(function, keys, *(self.parameters[name] for name in ("seed", "n_jobs", "scheduler")))
         for key, row in tqdm(results, self.name, len(keys), disable=not keys, mininterval=10):
             if isinstance(row, str):

@@ -11,7 +11,7 @@ execute:
   stderr_output: error
 
 parse:
-  myst_enable_extensions: [amsmath, colon_fence, dollarmath]
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
 
 sphinx:
   config:
@@ -22,10 +22,12 @@ sphinx:
       - sphinx-mathjax-offline
       - sphinx.ext.autodoc
       - sphinx.ext.napoleon
+      - sphinx.ext.viewcode
       - sphinx_book_theme
       - sphinx_comments
       - sphinx_copybutton
       - sphinx_design
+      - sphinx_exercise
       - sphinx_external_toc
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
@@ -35,6 +37,7 @@ sphinx:
     nb_merge_streams: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
+    numfig: true
     bibtex_reference_style: author_year
     default_role: py:obj
     add_module_names: false

@@ -4,24 +4,52 @@ parts:
   - caption: Start here
     chapters:
       - file: first-analysis
-      - file: riesz-loss
-  - caption: Guide
+      - file: report
+      - file: from-r
+  - caption: Chapters
+    numbered: 1
     chapters:
-      - file: estimands
-      - file: learners
-      - file: results
-      - file: routes
+      - file: chapters/01-estimands
+      - file: chapters/02-representer
+      - file: chapters/03-orthogonal-score
+      - file: chapters/04-cross-fitting
+      - file: chapters/05-riesz-loss
+      - file: chapters/06-bregman-losses
+      - file: chapters/07-dictionaries-and-kernels
+      - file: chapters/08-boosting-and-forests
+      - file: chapters/09-targeting
+      - file: chapters/10-riesznet
+      - file: chapters/11-structural
+      - file: chapters/12-practice
+      - file: chapters/13-your-own
+  - caption: For teachers
+    chapters:
+      - file: teaching
   - caption: Studies
     chapters:
+      - file: studies/overview
       - file: studies/doubleml
       - file: studies/coverage
       - file: studies/inference
-      - file: studies/learners
-      - file: studies/routes
+      - file: studies/speed
       - file: studies/ihdp
+      - file: studies/gasoline
+      - file: studies/rieszboost
+      - file: studies/bregman
+      - file: studies/pension
+      - file: studies/lalonde
+      - file: studies/routes
+      - file: studies/estimators
+      - file: studies/robustness
+      - file: studies/overlap
+      - file: studies/learners
       - file: rerunning
   - caption: Reference
     chapters:
-      - file: inputs
       - file: api
+      - file: choosing
+      - file: troubleshooting
+      - file: inputs
+      - file: related
+      - file: notation
       - file: bibliography

@@ -73,7 +73,7 @@ def own_symbols() -> Iterator[None]:
 
 
 def on_tables(function: Any) -> Any:
-    """A function from R, made to take our tables. It may also take g, as in a functional. Any other is returned as it is."""
+    """A function from R, made to take a table, perhaps after g as in a functional. Any other stays as it is."""
     if not str(getattr(function, "__module__", "")).startswith("rpytools"):
         return function
 

@@ -68,7 +68,11 @@ class Loss(ABC):
 
 @dataclass(frozen=True)
 class SquaredLoss(Loss):
-    """The Riesz loss, Dα² − 2Cα, with α = η."""
+    """The Riesz loss, Dα² − 2Cα, with α = η.
+
+    >>> print(rl.SquaredLoss().value(2.0, 1, 3))  # η, D, C
+    -8.0
+    """
 
     def value(self, eta: Array, D: Array, C: Array) -> Array:
         alpha = self.alpha(eta)
@@ -80,7 +84,11 @@ class SquaredLoss(Loss):
 
 @dataclass(frozen=True)
 class BoundedSquaredLoss(SquaredLoss):
-    """The squared loss with α = lower + (upper − lower)·σ(η), so that no weight leaves that box."""
+    """The squared loss with α = lower + (upper − lower)·σ(η), so that no weight leaves that box.
+
+    >>> print(rl.BoundedSquaredLoss(0, 4).value(0.0, 1, 3))  # η, D, C
+    -8.0
+    """
 
     lower: float = field()
     upper: float = field()
@@ -97,7 +105,11 @@ class BoundedSquaredLoss(SquaredLoss):
 
 @dataclass(frozen=True)
 class KLLoss(Loss):
-    """Dα − C log α, with α = exp η: positive weights, and the Poisson loss for a count outcome."""
+    """Dα − C log α, with α = exp η: positive weights, and the Poisson loss for a count outcome.
+
+    >>> print(rl.KLLoss().value(0.0, 1, 3))  # η, D, C
+    1.0
+    """
 
     lower = 0.0
 
@@ -114,6 +126,9 @@ class LogisticLoss(Loss):
     """D log(1 + α) + C log(1 + 1/α), with α = exp η: it tells evaluation points from observed rows.
 
     No row can dominate it, so it learns a density ratio more steadily than the squared or KL loss.
+
+    >>> print(rl.LogisticLoss().value(0.0, 1, 3))  # η, D, C
+    2.772...
     """
 
     lower = 0.0
@@ -127,7 +142,11 @@ class LogisticLoss(Loss):
 
 @dataclass(frozen=True)
 class BernoulliLoss(Loss):
-    """D softplus(η) − Cη, with α = σ(η): the log loss of a binary outcome, or of an α within (0, 1)."""
+    """D softplus(η) − Cη, with α = σ(η): the log loss of a binary outcome, or of an α within (0, 1).
+
+    >>> print(rl.BernoulliLoss().value(0.0, 1, 1))  # η, D, C
+    0.693...
+    """
 
     lower, upper = 0.0, 1.0
 

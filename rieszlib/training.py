@@ -21,6 +21,10 @@ class Training:
         Halves the learning rate after this many such epochs.
     averaging
         The weight of the past in the moving average of the network that is evaluated and kept.
+
+    Examples
+    --------
+    >>> patient = rl.RieszMLP(training=rl.Training(learning_rate=1e-3, patience=30))
     """
 
     learning_rate: float = 3e-3

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ def _quartiles(values: pd.Series) -> pd.Series:
     ]
     labels = [
         f"up to {shown[0]}",
-        *(f"over {low}, up to {high}" for low, high in zip(shown, shown[1:], strict=False)),
+        *(f"over {low}, up to {high}" for low, high in pairwise(shown)),
         f"over {shown[-1]}",
     ]
     codes = np.where(values.isna(), -1, sum((values > cut).fillna(False).to_numpy(int) for cut in cuts))

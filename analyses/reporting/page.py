@@ -103,7 +103,9 @@ def _html(findings: Findings) -> str:
         diagnosis=diagnosis,
         event=show(levels(data[outcome])[-1]).strip("'") if is_binary else None,
         amount=amount,
-        arms=None if arms is None else arms.rename(index=lambda level: level if isinstance(level, str) else show(level)),
+        arms=None
+        if arms is None
+        else arms.rename(index=lambda level: level if isinstance(level, str) else show(level)),
         gaps=gaps,
         missing=data.isna().sum().loc[lambda counts: counts > 0],
         images=images,

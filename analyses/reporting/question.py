@@ -69,7 +69,9 @@ class Question:
                 covariate(name, role) for name in ([text[role]] if text[role] in covariates else listed(values[role]))
             ]
 
-        reading = {"columns": list(dict.fromkeys([*single, *covariates]))} | _file_settings(values, text)
+        reading: dict[str, Any] = {"columns": list(dict.fromkeys([*single, *covariates]))} | _file_settings(
+            values, text
+        )
         data = rl.read_table(text["data"], **reading)
         roles: dict[str, Any] = {"outcome": text["outcome"], "covariates": covariates}
         roles |= {name: text[name] for name in ("cluster", "weights") if text[name]}
@@ -78,7 +80,8 @@ class Question:
         return cls(text["data"], reading, data, roles, target, several("by"), several("benchmarks"), text["units"], out)
 
     def fit(self, **changes: Any) -> rl.Result:
-        return rl.dml(self.data, **self.roles | {"estimand": self.target.estimand} | changes)
+        arguments: dict[str, Any] = {"estimand": self.target.estimand, **self.roles, **changes}
+        return rl.dml(self.data, **arguments)
 
     @property
     def code(self) -> str:

@@ -139,7 +139,11 @@ class AdditiveShift(_Shift):
 
 @dataclass(frozen=True, repr=False)
 class LocalShift(_Shift):
-    """The effect of the shift on those with a low dose, E[g(A + δ, X) − g(A, X) | A < threshold]."""
+    """The effect of the shift on those with a low dose, E[g(A + δ, X) − g(A, X) | A < threshold].
+
+    >>> print(rl.LocalShift("dose", 0.5, threshold=2))
+    LocalShift: E[g(dose + 0.5, X) − g(dose, X) | dose < 2]
+    """
 
     threshold: float
 
@@ -159,6 +163,9 @@ class AverageDerivative(Estimand):
     ``weight`` is a column name or a function of the table, and is not normalised. The slope is the
     central difference over ± ``step``: by default a tenth of the dose's standard deviation, or for
     a dose on a grid, the nearest whole number of its gaps.
+
+    >>> print(rl.AverageDerivative("price"))
+    AverageDerivative: E[∂g(price, X) / ∂price]
     """
 
     treatment: Column
@@ -249,7 +256,7 @@ class StochasticIntervention(Estimand):
             )
         elif (share := self._share_outside(policy, doses)) > REFUSED_SHARE_OUTSIDE:
             raise ValueError(_past_the_doses(share, self.treatment, self._remedy))
-        return self if nodes is self.nodes else replace(self, nodes=nodes)
+        return self if nodes is self.nodes else replace(self, nodes=int(nodes))
 
     def _share_outside(self, policy: Any, doses: Array) -> float:
         return float(np.mean(policy.cdf(doses.min()) + policy.sf(doses.max())))

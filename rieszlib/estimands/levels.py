@@ -70,7 +70,11 @@ class ATE(Estimand):
 
 @dataclass(frozen=True, repr=False)
 class ATT(ATE):
-    """The effect on the treated, E[g(treated, X) − g(control, X) | A = treated]. Levels are as in `ATE`."""
+    """The effect on the treated, E[g(treated, X) − g(control, X) | A = treated]. Levels are as in `ATE`.
+
+    >>> print(rl.ATT("a", 1, 0))
+    ATT: E[g(a=1, X) − g(a=0, X) | a=1]
+    """
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
         return replace(super().terms(data, rng), share=data[self.treatment].to_numpy() == self.treated)
@@ -82,7 +86,11 @@ class ATT(ATE):
 
 @dataclass(frozen=True, repr=False)
 class TSM(Estimand):
-    """The treatment-specific mean, E[g(level, X)]: the mean outcome had everyone received ``level``."""
+    """The treatment-specific mean, E[g(level, X)]: the mean outcome had everyone received ``level``.
+
+    >>> print(rl.TSM("arm", "drug"))
+    TSM: E[g(arm='drug', X)]
+    """
 
     treatment: Column
     level: Any
@@ -129,6 +137,9 @@ class LATE(Estimand):
     """The effect on compliers: the instrument's ATE on the outcome over its ATE on the treatment.
 
     Both columns have two ordered levels. The ratio is not linear in g, so only `dml` takes it.
+
+    >>> print(rl.LATE("enrolled", instrument="offered"))
+    LATE: ATE of offered on the outcome / ATE of offered on enrolled
     """
 
     treatment: Column

@@ -76,6 +76,14 @@ def structural(
         A known θ in place of the network: a function from the table to an array of rows by parameters.
     hidden, training, device
         The networks' layer widths, `Training` and device.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(500, n_covariates=5)
+    >>> roles = {"outcome": "y", "covariates": design.covariates}
+    >>> fit = rl.structural(design.data, treatment="a", family="linear", **roles)
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
+    True
     """
     call = partial(structural, **locals())
     name = family.lower().replace("_", " ") if isinstance(family, str) else "given"

@@ -16,9 +16,10 @@ GAPS_AMONG_NUMBERS += ["#null!", "#div/0!", "#value!", *(f".{letter}" for letter
 ANSWERS = [("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t")]
 OTHER = {".": ",", ",": "."}
 NARROW_SPACES = "\xa0\u202f"
+DIGITS = {mark: rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’{NARROW_SPACES}]\d{{3}})+)" for mark, group in OTHER.items()}
 NUMBER = {
-    mark: rf"[-+−]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '’{NARROW_SPACES}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+|inf|infinity)(?:e[-+]?\d+)?"
-    for mark, group in OTHER.items()
+    mark: rf"[-+−]?(?:{digits}(?:[{mark}]\d*)?|[{mark}]\d+|inf|infinity)(?:e[-+]?\d+)?"
+    for mark, digits in DIGITS.items()
 }
 DRESSED_NUMBER = r"\(?[-+−]?[$€£]?\d[\d.,]*\)?-?%?"
 MOSTLY = 0.7
@@ -124,9 +125,9 @@ def _amounts(words: pd.Series, others: pd.Series, conventions: Conventions) -> p
         return None
     row = fit.idxmin()
     raise ValueError(
-        f"The column {name!r} is mostly numbers or dates, but data row {row + 1} holds {words[row]!r}. Mend the file; or if that "
-        "means a gap, list it in missing=; if it is a note at the end, pass footer=; if the values are codes, list the "
-        "column in categories=."
+        f"The column {name!r} is mostly numbers or dates, but data row {row + 1} holds {words[row]!r}. Mend the file; "
+        "or if that means a gap, list it in missing=; if it is a note at the end, pass footer=; if the values are "
+        "codes, list the column in categories=."
     )
 
 

@@ -40,7 +40,7 @@ def read_text(
     if not (separator := separator and separator.replace("\\t", "\t")):
         sample = "".join(head[-HEAD_ROWS // 2 :])[:MAX_HEAD_CHARACTERS]
         dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
-        if not (separator := dialect and dialect.delimiter):
+        if not (separator := dialect.delimiter if dialect else None):
             raise Unclear(f"No comma, semicolon, tab or bar clearly parts the cells of {path.name}. Pass separator=.")
     reader = csv.reader(head, delimiter=separator, skipinitialspace=separator != " ")
     rows = [(cells, reader.line_num) for cells in reader]
@@ -130,8 +130,8 @@ def _header_position(rows: Sequence[Sequence[str]], given: int | None, path: Pat
     skips_a_full_row = any(len(row) > max(2, len(in_use) / 2) for row in filled[:position])
     if skips_a_full_row or pd.to_numeric(names, errors="coerce").notna().mean() >= 0.5:
         raise Unclear(
-            f"It is not clear which row of {path.name} names the columns: the first full one is row {position + 1}, with "
-            f"{listing(names.tolist(), 3)}. Give each column a name, or pass that row's number as header=."
+            f"It is not clear which row of {path.name} names the columns: the first full one is row {position + 1}, "
+            f"with {listing(names.tolist(), 3)}. Give each column a name, or pass that row's number as header=."
         )
     return position
 
@@ -150,8 +150,8 @@ def _named(cells: pd.DataFrame, names: Sequence[str], path: Path, may_shift: boo
     named = np.flatnonzero(cells.columns != "")
     if may_shift and len(named) and len(beyond := cells.iloc[:, named[-1] + 1 :].dropna(how="all")):
         raise Unclear(
-            f"Data row {beyond.index[0] + 1} of {path.name} has more cells than the header has names, so its values may "
-            "have shifted. Name every column, and put quotation marks around any cell that holds the separator."
+            f"Data row {beyond.index[0] + 1} of {path.name} has more cells than the header has names, so its values "
+            "may have shifted. Name every column, and put quotation marks around any cell that holds the separator."
         )
     if len(cells) and any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.I) for cell in cells.iloc[-1, :2]):
         raise Unclear(f"The last row of {path.name} is a total, not an observation. Pass footer=1 to drop it.")

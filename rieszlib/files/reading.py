@@ -76,7 +76,8 @@ def read_table(
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
-    kind, labels = Path(path.name.lower().removesuffix(".gz")).suffix, {}
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    labels: dict[str, dict[Any, str]] = {}
     if kind not in (known := (*TEXT, *SHEETS, *LABELLED, ".parquet")):
         raise ValueError(f"{path.name} must end in one of {', '.join(known)}, which tells its format.")
     try:

@@ -25,6 +25,13 @@ def simultaneous(results: Mapping[Any, "Result"], level: float = 0.95) -> pd.Dat
 
     The table has `Result.tidy`'s columns, then ``band_low`` and ``band_high``. The band's width comes from
     the largest of the correlated t statistics.
+
+    >>> design = rl.datasets.make_binary(500, n_covariates=5)
+    >>> roles = {"outcome": "y", "covariates": design.covariates}
+    >>> means = {level: rl.dml(design.data, estimand=rl.TSM("a", level), **roles) for level in (0, 1)}
+    >>> table = rl.simultaneous(means)
+    >>> print((table.band_high > table.conf_high).all())
+    True
     """
     if not isinstance(results, Mapping) or not results:
         raise TypeError("results must be a dict of results, keyed by their labels.")

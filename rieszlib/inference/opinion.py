@@ -61,6 +61,13 @@ def second_opinion(first: Result, second: Result) -> SecondOpinion:
 
     There is no p-value: two efficient routes share one influence function, so a test of their difference is
     degenerate. For the same reason, a gap of one standard error is already large.
+
+    >>> design = rl.datasets.make_binary(500, n_covariates=5)
+    >>> roles = {"outcome": "y", "covariates": design.covariates}
+    >>> first = rl.dml(design.data, estimand=rl.ATE("a"), **roles)
+    >>> second = rl.dml(design.data, estimand=rl.ATE("a"), riesz=rl.RieszBoost(), **roles)
+    >>> rl.second_opinion(first, second).agree
+    True
     """
     if not (isinstance(first, Result) and isinstance(second, Result)):
         raise TypeError("second_opinion takes two results, such as those of dml and structural.")

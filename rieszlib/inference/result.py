@@ -51,6 +51,12 @@ class Result(display.Displayed):
         The mean over the repeats.
     ``notes``
         Anything that needs attention. They are printed with the result.
+
+    >>> design = rl.datasets.make_binary(500, n_covariates=5)
+    >>> roles = {"outcome": "y", "covariates": design.covariates}
+    >>> one, zero = (rl.dml(design.data, estimand=rl.TSM("a", level), **roles) for level in (1, 0))
+    >>> (one - zero).tidy().columns.tolist()
+    ['estimate', 'std_error', 'conf_low', 'conf_high', 'p_value']
     """
 
     name: str

@@ -31,7 +31,8 @@ class BoostedScores:
 class RieszBoost(LossLearner):
     """Boosting with the loss's own gradient and Hessian, stopped early on held-out units.
 
-    After RieszBoost (Lee and Schuler 2025). By default a density ratio is learned under `LogisticLoss`,
+    Under the squared loss, each tree is fitted to C − Dα over the observed rows and the evaluation points,
+    after RieszBoost (Lee and Schuler 2025). By default a density ratio is learned under `LogisticLoss`,
     a binary outcome under `BernoulliLoss`, and anything else under `SquaredLoss`.
 
     Parameters
@@ -46,6 +47,13 @@ class RieszBoost(LossLearner):
     min_samples_leaf
         The least curvature in a leaf, counted in average rows. It is what keeps a leaf of evaluation
         points alone from an unbounded value.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszBoost(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _tuning_folds = 1

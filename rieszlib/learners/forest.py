@@ -38,6 +38,13 @@ class RieszForest(LossLearner):
         By default it grows with the number of rows.
     max_features
         The share of the columns that each split may choose from. By default a half, or 0.8 for a dose.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszForest(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _tuning_folds = 0

@@ -125,6 +125,13 @@ class RieszKernel(LossLearner):
         Whether to fit each arm of a discrete treatment apart.
     undersmooth
         Whether to end at a third of the λ that predicts best. That leaves less bias in a debiased estimate.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszKernel(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _squared_only = True
@@ -286,6 +293,11 @@ class AdversarialRiesz(RieszKernel):
     α and the critic f range over `RieszKernel`'s space, where the best critic has a closed form and
     then so has α. ``strength`` is μ and ``critic_strength`` is λ; by default both are chosen on held-out
     Riesz loss. The other parameters are `RieszKernel`'s.
+
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.AdversarialRiesz(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     def __init__(

@@ -44,6 +44,13 @@ class RieszLinear(LossLearner):
     strength
         The penalty's weight; 0 for none. By default it is chosen on held-out loss, and for ``"l1"`` so
         is the share of the shrinkage to undo on the terms that were kept.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszLinear(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _prefers_ratios = False

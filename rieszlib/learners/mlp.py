@@ -12,6 +12,7 @@ from rieszlib.training import Training
 class RieszMLP(LossLearner):
     """A multilayer perceptron, or your own network, trained with AdamW and stopped early on held-out units.
 
+    It minimises E[α² − 2m(α)], or another loss (Chernozhukov, Newey, Quintas-Martínez and Syrgkanis 2021).
     All folds train as one batched model. It needs torch: ``pip install ".[torch]"``. The default loss is
     chosen as for `RieszBoost`.
 
@@ -26,6 +27,13 @@ class RieszMLP(LossLearner):
         A `Training`, for the learning rate, the patience and so on.
     device
         Where to train, such as ``"cuda"``. The fitted model is kept on the CPU.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszMLP(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _tuning_folds = 1

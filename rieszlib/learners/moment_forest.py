@@ -23,6 +23,11 @@ class MomentForest(LossLearner):
     each arm of a discrete treatment, which is exact, or the powers of a dose up to ``degree``, which is
     not. The trees split on the covariates and on one sparse index of them. It takes the squared loss only.
     As ``joint=``, one forest fits both g and α.
+
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.MomentForest(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _squared_only = True

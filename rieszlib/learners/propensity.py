@@ -140,6 +140,13 @@ class PropensityRiesz(Learner):
         arm with m rows, at its share of the rows over √m·log(m)/2. The result says how many were moved.
     propensity
         The known chance of the larger, or treated, of two levels: a number or a column. It is not clipped.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.PropensityRiesz(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _tuning_folds = 0

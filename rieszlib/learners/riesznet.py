@@ -38,6 +38,14 @@ class RieszNet(BaseEstimator):
         A `Training`, or several to run in turn.
     ensemble
         With ``folds=1``: how many networks to average, from 1 to 5. Each stops on another fifth of the rows.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(500, n_covariates=5)
+    >>> roles = {"outcome": "y", "covariates": design.covariates}
+    >>> fit = rl.dml(design.data, estimand=rl.ATE("a"), joint=rl.RieszNet(), **roles)
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
+    True
     """
 
     def __init__(

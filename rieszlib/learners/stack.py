@@ -39,6 +39,7 @@ class Stacked:
 class RieszStack(Learner):
     """The default for both nuisances: a combination of learners, weighted once on their held-out values.
 
+    It is Σ wⱼαⱼ, with the non-negative weights that minimise the held-out loss.
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
     is steadier than the squared Riesz loss. For a derivative's representer, only smooth
@@ -51,6 +52,13 @@ class RieszStack(Learner):
         Your own members. For a regression, they may be scikit-learn models.
     loss
         Trains the default members that can take it, in place of their own choice. The rest are left out.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszStack(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
     """
 
     _refits = False

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from analyses import store
-from analyses.__main__ import PROFILES, compare, parameters
+from analyses.__main__ import PROFILES, parameters
+from analyses.checking import compare
 from analyses.harness import Study, defaults
 from analyses.store import ANALYSES, Key, Store
 from rieszlib.datasets import DataUnavailable
@@ -75,10 +76,10 @@ def test_absent_data_is_reported_and_not_stored(capsys):
 def test_fresh_rows_are_judged_against_the_stored_ones():
     values = parameters("doubleml", "quick")
     stored, fresh = Store.stored("doubleml", values), Store.fresh("doubleml", values)
-    assert compare("doubleml", "quick")["verdict"] == "not run"
+    assert compare("doubleml", values)["verdict"] == "not run"
     for factor, verdict in [(1.0, "agrees"), (1.5, "DIFFERS")]:
         fresh.write([row | {"estimate": factor * row["estimate"]} for row in stored.read().values()], stored.header())
-        assert compare("doubleml", "quick")["verdict"] == verdict
+        assert compare("doubleml", values)["verdict"] == verdict
 
 
 def test_format_1_opens(tmp_path):
@@ -89,10 +90,26 @@ def test_format_1_opens(tmp_path):
     assert Store(path, {"seed": 0}).read()[Key("s", "m", 0)]["error"] == 0.5
 
 
-@pytest.mark.parametrize("name", PROFILES)
-def test_stored_rows_reach_the_full_profile(name):
-    values = parameters(name, "full")
-    assert max(key.replicate for key in Store.stored(name, values).read()) == values["replicates"] - 1
+def test_runs_lifts_the_cap_on_a_costly_part_but_not_the_limit():
+    counts = [
+        len(study(**given).run(Counted(), ["s"], ["m"], most=2, limit=4)) for given in ({}, {"runs": 3}, {"runs": 9})
+    ]
+    assert counts == [2, 3, 4]
+
+
+def test_a_study_without_its_data_is_listed_and_the_others_go_on(tmp_path):
+    """The file is there but is not the right one, so that nothing is downloaded."""
+    (tmp_path / "ihdp_1.csv").write_text("not the data")
+    call = "replicate(['ihdp', 'robustness'], 'quick', {'replicates': 1, 'n_jobs': 1})"
+    code = f"from analyses.__main__ import replicate; assert {call}"
+    environment = os.environ | {
+        "JUPYTER_PREFER_ENV_PATH": "1",
+        "RIESZLIB_BUILD": str(tmp_path),
+        "RIESZLIB_DATA": str(tmp_path),
+    }
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=True)
+    assert "Get it again from" in run.stdout
+    assert [line.split()[-1] for line in run.stdout.splitlines()[-2:]] == ["run", "agrees"]
 
 
 def test_papermill_refuses_a_misspelt_parameter(tmp_path):
@@ -103,6 +120,6 @@ def test_papermill_refuses_a_misspelt_parameter(tmp_path):
     assert "no parameter 'replicats'. Did you mean 'replicates'" in run.stderr
 
 
-@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize("name", [*PROFILES, "report"])
 def test_notebooks_are_kept_without_output(name):
     assert not any(cell.get("outputs") for cell in json.loads((ANALYSES / f"{name}.ipynb").read_bytes())["cells"])

@@ -224,3 +224,31 @@ def test_repeats_average_the_splits_and_add_their_spread(binary):
 def test_a_result_pickles(binary):
     result = oracle(binary, estimand=rl.Functional(lambda g, d: g(d.assign(a=1)) - g(d.assign(a=0))))
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
+
+
+def test_a_stack_adds_the_spread_between_its_members_to_the_variance():
+    design = rl.datasets.make_binary(40_000, n_covariates=5)
+    # The members err in opposite ways, so the stack is their mean and is right. The weights cannot mend either.
+    members = [rl.Fixed(lambda d, gap=gap: design.g(d) + gap * d.a) for gap in (0.3, -0.3)]
+    none = rl.Fixed(lambda d: 0 * d.a)
+    stacked = fit(design, regression=rl.RieszStack(learners=members), riesz=none)
+    assert stacked.std_error == pytest.approx(0.3, rel=0.02)
+    assert fit(design, regression=rl.Fixed(design.g), riesz=none).std_error < 0.01
+
+
+def test_the_default_effect_is_the_difference_of_the_default_means(binary):
+    one, zero = (fit(binary, estimand=rl.TSM("a", level)) for level in (1, 0))
+    assert (one - zero).std_error == pytest.approx(fit(binary).std_error)
+
+
+def test_whole_numbers_may_arrive_as_floats(binary):
+    as_ints, as_floats = (
+        fit(
+            binary,
+            riesz=rl.RieszForest(n_estimators=kind(9)),
+            regression=rl.RieszBoost(max_depth=kind(2)),
+            folds=kind(3),
+        )
+        for kind in (int, float)
+    )
+    assert as_floats.estimate == as_ints.estimate

@@ -1,0 +1,30 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+CHECKS = """
+source("book/from-r.R")
+stopifnot(abs(fit$estimate - 1) < 3 * fit$std_error, isTRUE(all.equal(own$estimate, fit$estimate)))
+stopifnot(is.data.frame(fit$tidy()), rownames(fit$tidy()) == "ATE", length(alpha) == n)
+stopifnot(any(grepl("30 rows have missing covariates", unlist(fit$notes))))
+stopifnot(identical(rownames(fit$by("site")), c("north", "south", "west", "(missing)")))
+network <- rl$RieszMLP(hidden = 8, training = rl$Training(max_epochs = 2))
+known <- rl$Fixed(function(d) as.numeric(d$arm == "drug"))
+one <- rl$dml(d, outcome = "y", estimand = ate, covariates = "age", riesz = network, regression = known, n_jobs = 2)
+stopifnot(is.finite(one$estimate))
+"""
+
+
+def test_the_r_script():
+    if not RSCRIPT or subprocess.run([RSCRIPT, "-e", "library(reticulate)"], capture_output=True).returncode:
+        pytest.skip("R with reticulate is not here. Put Rscript on the PATH, or name it in RSCRIPT.")
+    environment, root = os.environ | {"RETICULATE_PYTHON": sys.executable}, Path(__file__).parents[2]
+    run = subprocess.run(
+        [RSCRIPT, "-"], input=CHECKS, capture_output=True, text=True, cwd=root, env=environment, timeout=300
+    )
+    assert run.returncode == 0, run.stderr
