@@ -163,7 +163,7 @@ def _safe_step(problem: Problem, eta: Array, step: Array) -> tuple[float, bool]:
         if bend <= 0.75 * length**2 * curvature @ step**2 + 1e-9 * abs(before):
             break
     missed = loss.derivatives(eta + step, D, C)[0] - gradient - curvature * step
-    return length, length == 1 and missed @ missed <= 10 * np.mean(gradient**2)
+    return length, length == 1 and missed @ missed <= np.mean(gradient**2)
 
 
 @dataclass(frozen=True)
