@@ -37,7 +37,7 @@ def execute(study: str, values: dict[str, Any], output: Path, show_progress: boo
         raise Failed(f"The study {study} failed. {error.ename}: {error.evalue}") from error
     notebook.metadata.pop("papermill")
     output.write_text(json.dumps(notebook), encoding="utf-8")
-    printed = "".join("".join(each.get("text", "")) for each in outputs(output))
+    printed = "".join("".join(each["text"]) for each in outputs(output) if each.get("name") == "stdout")
     return [f"{study}: {line}" for line in printed.splitlines() if line.startswith(NOT_RUN)]
 
 

@@ -3,6 +3,7 @@
 import ast
 import math
 import os
+import warnings
 from collections.abc import Iterable
 from itertools import product
 from typing import Any
@@ -108,6 +109,7 @@ class Study:
         rows |= self._compute(function, [key for key in missing if key not in rows])
         found = {key: rows[key] for key in keys if key in rows}
         if not found:
+            warnings.filterwarnings("ignore", "To exit")  # IPython's advice on how to quit
             raise SystemExit(0)  # there is nothing to summarise, and papermill takes this as a clean end
         self.used |= found
         table = pd.DataFrame(found.values())

@@ -216,7 +216,7 @@ class AverageDerivative(Estimand):
 
 @dataclass(frozen=True, repr=False)
 class StochasticIntervention(Estimand):
-    """The mean outcome when the treatment is drawn from a policy, E[∫ g(a, X) h(a | X) da].
+    """The mean outcome when the treatment is drawn from a policy, E[∫ g(a, X) q(a | X) da].
 
     ``policy`` is a frozen scipy distribution, or maps the table to one with a parameter for each row.
     A discrete policy is summed exactly. A continuous one is averaged over ``nodes`` stratified draws
