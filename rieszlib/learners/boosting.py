@@ -28,6 +28,15 @@ class BoostedScores:
         return self.start(sites, which) + self.trees(sites, which)
 
 
+@dataclass(frozen=True)
+class CappedScores:
+    scores: Model
+    limits: Array  # for each fold
+
+    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
+        return np.minimum(self.scores(sites, which), self.limits[which])
+
+
 class RieszBoost(LossLearner):
     """Boosting with the loss's own gradient and Hessian, stopped early on held-out units.
 
@@ -131,5 +140,8 @@ class RieszBoost(LossLearner):
         kept = best_rounds > 0 and (steady or problem.gain_is_real(offset, best_eta))
         model = BoostedScores(start, trees.finish(best_rounds)) if kept else start
         if self.refit and isinstance(start, LinearScores):
-            return refitted(problem, start, offset, trees if kept else None, best_eta if kept else offset) or model
+            model = refitted(problem, start, offset, trees if kept else None, best_eta if kept else offset) or model
+        if loss.for_ratios and not problem.has_floor:  # such a loss rewards any rise away from the observed rows
+            observed = problem.train & (problem.D > 0)
+            return CappedScores(model, np.max(model(problem.sites, folds).T, axis=1, where=observed, initial=-np.inf))
         return model
