@@ -1,6 +1,5 @@
 """Published figures beside ours, each with a computed verdict."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from IPython.display import display
 from analyses import report
 from analyses.report import Figure
 
-# How bad a value of each measure is.
-BADNESS: dict[str, Callable[[float], float]] = {"coverage": lambda value: abs(value - 0.95), "other": abs}
 COLUMNS = ("paper's settings", "default")
 
 
@@ -20,10 +17,12 @@ def verdict(measure: str, published: Figure, ours: Figure) -> str:
     gap = abs(ours[0] - published[0])
     if measure == "estimate":
         return "agrees" if gap <= published[1] else "differs"
-    if not gap > 2 * np.hypot(published[1], ours[1]):
+    noise = 2 * np.hypot(published[1], ours[1])
+    if not gap > noise:
         return "agrees"
-    badness = BADNESS.get(measure, BADNESS["other"])
-    return "better" if badness(ours[0]) < badness(published[0]) else "worse"
+    ideal = 0.95 if measure == "coverage" else 0
+    gain = abs(published[0] - ideal) - abs(ours[0] - ideal)
+    return "better" if gain > noise else "worse" if gain < -noise else "differs"  # as far off, on the other side
 
 
 class Comparison:

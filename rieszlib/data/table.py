@@ -57,7 +57,7 @@ def numbers(values: pd.Series, role: str) -> Array:
         values = values.cat.remove_unused_categories().cat.codes.where(values.notna()).rename(values.name)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
-    if values.notna().any() and not is_numeric(values):
+    if not is_numeric(values) and values.notna().any():
         text = values.dropna()
         example = text.iloc[pd.to_numeric(text, errors="coerce").isna().argmax()]
         raise ValueError(f"The {role} {values.name!r} must be numeric, but holds {example!r}. Convert it to numbers.")

@@ -212,7 +212,9 @@ class RieszKernel(LossLearner):
             if len(tried) > 1 and tried[-1][0] >= tried[-2][0]:
                 break
         fits, waited = tried[1][1], 0
-        for _ in range(self.metric_rounds if 1 < U.shape[1] <= MAX_METRIC_COLUMNS else 0):
+        # An arm's Riesz loss is noisy. If it likes the widest kernel, it cannot judge a metric either.
+        blind = not (problem.has_floor or problem.paired) and len(tried) == 2
+        for _ in range(self.metric_rounds if 1 < U.shape[1] <= MAX_METRIC_COLUMNS and not blind else 0):
             metrics = [
                 fit.learned_metric(U[train & observed], 0.5 if problem.paired else 1.0)
                 for fit, train in zip(fits, problem.train, strict=True)

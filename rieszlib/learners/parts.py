@@ -90,7 +90,8 @@ class Problem:
         if self.has_floor:
             return losses.sum(0)
         baseline, to_units = self._baselines[k]
-        total = losses.sum(0) + np.linalg.norm(np.maximum(to_units @ (baseline - losses), 0), 3, axis=0)
+        gains = np.maximum(to_units @ (baseline - losses), 0)
+        total = losses.sum(0) + np.cbrt(np.einsum("ij,ij,ij->j", gains, gains, gains))
         size, observed = np.abs(self.loss.alpha(eta)), self.D[test] > 0
         return np.where(size.max(0) > ESCAPED * size[observed].max(0), RULED_OUT, total) if observed.any() else total
 

@@ -29,6 +29,7 @@ def test_stale_rows_name_the_command_that_refreshes_them():
         ("RMSE", (0.110, 0.003), (0.118, 0.004), "agrees"),
         ("RMSE", (0.110, 0.003), (0.125, 0.004), "worse"),
         ("bias", (0.10, 0.01), (-0.05, 0.01), "better"),
+        ("bias", (0.10, 0.01), (-0.09, 0.01), "differs"),
         ("coverage", (0.88, 0.01), (0.95, 0.01), "better"),
         ("coverage", (0.95, 0.005), (0.99, 0.005), "worse"),
         ("estimate", (8105, 1299), (6500, 1000), "differs"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rieszlib as rl
+from analyses.designs import make_density_ratio
 from rieszlib.datasets import make_binary, make_dose
 from tests.test_losses import ITAKURA_SAITO
 
@@ -78,3 +79,10 @@ def test_boosting_does_not_diverge_when_pushed(loss, seed):
     train, test = make_binary(1_000, random_state=seed), make_binary(4_000, random_state=9)
     model = rl.RieszBoost(rl.ATE("a"), loss=loss, start="constant", learning_rate=0.5, max_depth=8, patience=100)
     assert np.std(model.fit(train.Z).predict(test.Z) - test.alpha(test.Z)) < 1.4
+
+
+def test_boosting_does_not_climb_where_there_are_points_and_no_rows():
+    least_squares = rl.BregmanLoss(lambda a: a**2, lambda a: 2 * a, lambda a: 2 + 0 * a, lower=0)
+    train, test = (make_density_ratio("binary", n, [0, n]) for n in (2_000, 10_000))
+    weights = rl.RieszBoost(train.estimand, loss=least_squares).fit(train.Z).predict(test.Z)
+    assert weights.max() < test.alpha(test.data).max()
