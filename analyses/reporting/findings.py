@@ -75,13 +75,17 @@ class Findings:
         estimand: Any = self.question.target.estimand
         fit = self.question.fit(estimand=rl.ATE(estimand.instrument)) if isinstance(estimand, rl.LATE) else self.fit
         null = self.observed_mean if self.question.target.is_mean else 0.0
-        return fit.sensitivity(null=null, benchmarks=self.question.benchmarks or self._least_balanced(2))
+        return fit.sensitivity(null=null, benchmarks=self.question.benchmarks or self._strongest(2))
 
-    def _least_balanced(self, count: int) -> list[str]:
-        gaps, covariates = self.fit.diagnose().balance["before"].abs(), self.question.roles["covariates"]
-        # A term is a covariate's name, perhaps followed by a level or an arm.
-        worst = {name: gaps[(gaps.index + " ").str.startswith(f"{name} ")].max() for name in covariates}
-        return pd.Series(worst, dtype=float).dropna().nlargest(count).index.tolist()
+    def _strongest(self, count: int) -> list[str]:
+        """The likeliest confounders: by their imbalance, times how much the mean outcome varies with them."""
+        gaps, strengths = self.fit.diagnose().balance["before"].abs(), {}
+        for name in self.question.roles["covariates"]:
+            values = self.question.data[name]
+            groups = self.outcome.groupby(values if is_discrete(values) else _quartiles(values), observed=True)
+            # A term is a covariate's name, perhaps followed by a level or an arm.
+            strengths[name] = gaps[(gaps.index + " ").str.startswith(f"{name} ")].max() * groups.transform("mean").std()
+        return pd.Series(strengths, dtype=float).dropna().nlargest(count).index.tolist()
 
     @property
     def estimates(self) -> pd.DataFrame:

@@ -131,7 +131,7 @@ def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_th
     remedy = (
         f"An estimand that stays closer to the data, such as {easier}, needs less overlap; so does"
         if easier
-        else "It helps to have"
+        else "Try"
     )
     for name, arm in weights.iterrows():
         where = f"with {name}" if rows.separate_arms else "in all"
