@@ -26,7 +26,8 @@ WARM_UP_ROWS = 300
 def timed(design: str, method: str, seed: int) -> Row:
     """``design`` is "rows × covariates". Every numerical library gets one thread."""
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
-    command = [sys.executable, "-m", "analyses.timing", design, method, str(seed)]
+    # A shell stands between, since a process inherits its parent's peak memory.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "analyses.timing", design, method, str(seed)]
     run = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | threads)
     if run.returncode:
         raise ValueError(run.stderr.strip().splitlines()[-1])

@@ -90,7 +90,8 @@ def opinions(estimates: pd.DataFrame, representers: pd.DataFrame) -> "Figure":
 def contours(grid: Array, bound: Array, null: float, marks: Mapping[str, tuple[float, float]], title: str) -> "Figure":
     """A sensitivity bound over c_d and c_y, with its crossing of the null value in bold."""
     figure, ax = _figure(1, 5.5, 4.4)
-    ax.clabel(ax.contour(grid, grid, bound, 8, colors="grey", linewidths=0.8, linestyles="solid"))
+    lines = ax.contour(grid, grid, bound, 8, colors="grey", linewidths=0.8, linestyles="solid")
+    ax.clabel(lines, [level for level in lines.levels if level != null])
     if bound.min() < null < bound.max():
         ax.contour(grid, grid, bound, [null], colors="black", linewidths=2)
     for name, point in marks.items():
