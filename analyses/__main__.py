@@ -62,10 +62,10 @@ def replicate(studies: list[str], profile: str, controls: dict[str, Any]) -> boo
 
 def refresh(study: str, controls: dict[str, Any]) -> None:
     """Replace the stored rows, if the fresh ones leave no scenario out."""
-    if skipped := execute(study, PROFILES[study]["full"] | controls, BUILD / "studies" / f"{study}.ipynb", True):
-        raise Failed("\n".join([*skipped, f"So the stored rows of {study} are unchanged."]))
     values = parameters(study, "full")
     fresh, stored = Store.fresh(study, values), Store.stored(study, values)
+    if skipped := execute(study, PROFILES[study]["full"] | controls, BUILD / "studies" / f"{study}.ipynb", True):
+        raise Failed("\n".join([*skipped, f"So the stored rows of {study} are unchanged."]))
     rows = fresh.read()
     stored.write([rows[key] for key in sorted(rows) if key.replicate < values["replicates"]], fresh.header())
 
