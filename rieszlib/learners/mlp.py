@@ -8,6 +8,8 @@ from rieszlib.learners.parts import LossLearner, Problem
 from rieszlib.losses import Loss
 from rieszlib.training import Training
 
+LONG_EPOCH_ROWS = 6_000
+
 
 class RieszMLP(LossLearner):
     """A multilayer perceptron, or your own network, trained with AdamW and stopped early on held-out units.
@@ -24,7 +26,8 @@ class RieszMLP(LossLearner):
         A ``torch.nn.Module`` in place of the perceptron, or a function from the number of columns to one.
         It maps a batch of standardised, encoded rows to one score each. It is copied, never changed.
     training
-        A `Training`, for the learning rate, the patience and so on.
+        A `Training`, for the learning rate, the patience and so on. By default the patience is 10 epochs, or 5 past
+        6,000 rows.
     device
         Where to train, such as ``"cuda"``. The fitted model is kept on the CPU.
 
@@ -63,4 +66,5 @@ class RieszMLP(LossLearner):
     def _solve(self, problem: Problem) -> Model:
         from rieszlib.networks.scores import fit_scores
 
-        return fit_scores(problem, self.hidden, self.module, self.training or Training(), self.device)
+        training = self.training or (Training(patience=5) if (problem.D > 0).sum() > LONG_EPOCH_ROWS else Training())
+        return fit_scores(problem, self.hidden, self.module, training, self.device)

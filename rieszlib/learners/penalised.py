@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 
 from rieszlib._types import Array
 from rieszlib.learners.parts import Problem
-from rieszlib.losses import Loss, SquaredLoss
+from rieszlib.losses import LogisticLoss, Loss, SquaredLoss
 
 JITTER = 1e-7  # of the mean curvature: keeps collinear terms solvable
 PATIENCE = 2  # strengths tried past the best one
@@ -121,6 +121,12 @@ class RowFit(PenalisedFit):
         gradient = self.loss.derivatives(self.eta, self.D, self.C)[0]
         size = np.linalg.norm(by_unit.multiply(gradient) @ self.B, axis=0)
         self.penalty = self.penalty * np.maximum(size / (max(np.median(size), 0.3 * size.mean()) or np.inf), 0.2)
+
+    def unshrunk(self) -> Array:
+        step = super().unshrunk() - self.coef
+        if self.loss.for_ratios and self.loss != LogisticLoss():  # such a loss can grow as exp η, far past its model
+            step /= max(1, np.abs(self.B @ step).max())
+        return self.coef + step
 
     def _cost(self, coef: Array, strength: float) -> float:
         weighted = self.penalty * np.abs(coef)
