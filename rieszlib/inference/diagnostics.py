@@ -129,9 +129,7 @@ def _findings(rows: Rows, weights: pd.DataFrame, balance: pd.DataFrame, worse_th
     findings = {}
     easier = "a smaller shift" if not rows.separate_arms else "ATT" if np.all(rows.terms.share) else None
     remedy = (
-        f"An estimand that stays closer to the data, such as {easier}, needs less overlap; so does"
-        if easier
-        else "Try"
+        f"An estimand that stays closer to the data, such as {easier}, needs less overlap; so does" if easier else "Try"
     )
     for name, arm in weights.iterrows():
         where = f"with {name}" if rows.separate_arms else "in all"
