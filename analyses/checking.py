@@ -50,9 +50,14 @@ def loaded(study: str, values: dict[str, Any]) -> Study:
 
 def spot_check(study: Study) -> None:
     """Recompute a few rows of each method. Raises if they are stale or, failing that, if some data is absent."""
-    stale, absent = [], None
+    stale, absent, checked = [], None, set()
     for function, keys in study.runs:
         for cell in _cells(keys, study.used):
+            first = study.used[cell[0]]
+            only_timed = first.keys() <= NOT_COMPARED - {"failure"}
+            if only_timed or (cell[0].method in checked and first["cpu_seconds"] > QUICK_SECONDS):
+                continue
+            checked.add(cell[0].method)
             try:
                 if not _reproduces(function, cell, study):
                     stale.append(f"{cell[0].method!r} on {cell[0].scenario!r}")

@@ -58,7 +58,9 @@ def test_progress_shows_in_a_terminal_and_not_in_a_pipe():
 
 def test_ctrl_c_ends_a_fit_that_would_run_for_days():
     endless = "riesz=rl.RieszForest(n_estimators=10**9), regression=rl.Fixed(announce)"
-    with subprocess.Popen([sys.executable, "-c", FIT.format(endless)], stdout=-1, stderr=-1) as run:
+    # A job that was started in the background inherits a SIGINT that is ignored.
+    code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n{FIT.format(endless)}"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=-1, stderr=-1) as run:
         try:
             assert run.stdout.readline() == b"fitting\n"
             run.send_signal(signal.SIGINT)
