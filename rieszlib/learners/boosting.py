@@ -48,7 +48,7 @@ class RieszBoost(LossLearner):
     ----------
     start
         ``"linear"``: the trees correct a sparse `RieszLinear` fit. ``"constant"``: the best constant an arm.
-        That is less accurate and, with ``learning_rate=0.3, patience=5``, two to three times as fast.
+        That is less accurate and, with ``learning_rate=0.3, patience=5``, about twice as fast.
     refit
         With a linear start: whether to end with a lasso on the linear terms, the trees' nodes and products
         of curves, mixed in as far as held-out loss supports. It sharpens steps and undoes shrinkage.
