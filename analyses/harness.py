@@ -135,12 +135,7 @@ class Study:
                 self.store.append(row)
                 rows[key] = row
         for reason in dict.fromkeys(unavailable.values()):
-            print(
-                NOT_RUN,
-                f"{', '.join(name for name in unavailable if unavailable[name] == reason)}.",
-                reason,
-                flush=True,
-            )
+            print(NOT_RUN, f"{', '.join(name for name in unavailable if unavailable[name] == reason)}.", reason)
         return rows
 
     def provenance(self) -> str:

@@ -73,12 +73,10 @@ def _html(findings: Findings) -> str:
         return "" if np.isnan(value) else f"{value * 10**scale:,.{max(decimals - scale, 0)}f}".replace("-", "−")
 
     estimand: Any = question.target.estimand
-    treatment = data[estimand.treatment]
-    arms = (
-        findings.outcome.groupby(treatment, observed=True).agg(["size", "count", "mean"])
-        if is_discrete(treatment)
-        else None
-    )
+    treatment, arms = data[estimand.treatment], None
+    if is_discrete(treatment):
+        arms = findings.outcome.groupby(treatment, observed=True).agg(["size", "count", "mean"])
+        arms = arms.rename(index=lambda level: level if isinstance(level, str) else show(level))
     gaps = {
         name: rl.second_opinion(fit, other).gap
         for name, other in findings.opinions.items()
@@ -103,9 +101,7 @@ def _html(findings: Findings) -> str:
         diagnosis=diagnosis,
         event=show(levels(data[outcome])[-1]).strip("'") if is_binary else None,
         amount=amount,
-        arms=None
-        if arms is None
-        else arms.rename(index=lambda level: level if isinstance(level, str) else show(level)),
+        arms=arms,
         gaps=gaps,
         missing=data.isna().sum().loc[lambda counts: counts > 0],
         images=images,
