@@ -27,10 +27,12 @@ help: ## list the targets
 
 install: $(INSTALLED) ## set up .venv from the pinned versions
 
+# Triton takes 1 GB, and serves only torch.compile.
 .venv/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name it with PYTHON=.")'
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Python 3.14 or later is needed. Name it with PYTHON=.")'
+	$(PYTHON) -m venv --clear .venv
 	$(RUN) pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(RUN) pip uninstall --quiet --yes triton
 	touch $@
 
 test: $(INSTALLED) ## lint, types and tests

@@ -4,11 +4,10 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
-  - pytorch-cpu=2.13.0
+  - python=3.14
   - make
   - pip
-  # The rest comes from the same pins as .venv: conda-forge has no DoubleML, and an older xgboost.
+  # The rest comes from the same pins as .venv: conda-forge has no DoubleML, and an older xgboost and torch.
   - pip:
       - --constraint constraints.txt
       - --editable .[dev]

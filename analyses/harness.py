@@ -49,7 +49,7 @@ def _converted(name: str, value: Any, default: Any) -> Any:
         number = float(value)
         if math.isfinite(number) and number == type(default)(number):
             return type(default)(number)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(f"The parameter {name} needs a number like its default, {default!r}, not {value!r}.")
 
@@ -92,15 +92,17 @@ class Study:
         methods: Iterable[str],
         most: float = math.inf,
         limit: float = math.inf,
+        spot_checked: bool = True,
     ) -> pd.DataFrame:
         """A row for each scenario, method and replicate. A failed fit has a ``failure``.
 
         ``most`` holds a costly part to fewer replicates, unless the parameter ``runs`` sets them all. ``limit`` is
-        the number of data sets that exist.
+        the number of data sets that exist. The test for stale rows recomputes only those that are ``spot_checked``.
         """
         count = min(self.parameters["runs"] or min(self.parameters["replicates"], most), limit)
         keys = [Key(*key) for key in product(scenarios, methods, range(int(count)))]
-        self.runs.append((function, keys))
+        if spot_checked:
+            self.runs.append((function, keys))
         rows = self.store.read()
         missing = sorted((key for key in keys if key not in rows), key=lambda key: key.replicate)
         if missing and self.parameters["rows"] == "stored":

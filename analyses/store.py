@@ -19,7 +19,7 @@ FORMAT = 1
 ANALYSES = Path(__file__).parent
 ROOT = ANALYSES.parent
 BUILD = Path(os.environ.get("RIESZLIB_BUILD", ROOT / "build"))
-PACKAGES: tuple[str, ...] = (
+PACKAGES = (
     "rieszlib",
     "numpy",
     "scikit-learn",
@@ -29,7 +29,6 @@ PACKAGES: tuple[str, ...] = (
     "doubleml",
     "lightgbm",
 )
-PACKAGES += ("econml", "genriesz", "deep-inference")
 # Parameters that decide which rows are wanted and how they are got, but not what a row holds.
 CONTROLS = ("replicates", "runs", "slowest", "rows", "n_jobs", "scheduler")
 
@@ -101,8 +100,8 @@ class Store:
 
 @cache
 def source_digest() -> str:
-    """Of the library and the studies' modules, as this process first found them."""
-    paths = sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.glob("*.py")])
+    """Of the library and the studies' modules and requirements, as this process first found them."""
+    paths = sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.glob("*.py"), *ANALYSES.glob("*.txt")])
     return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 

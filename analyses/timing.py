@@ -16,18 +16,21 @@ from typing import Any
 import numpy as np
 
 import rieszlib as rl
+from analyses import peer_environment
 from analyses.store import ROOT, Row
 from rieszlib.datasets import Design
 
 Contender = Callable[[Design, int], float]
 WARM_UP_ROWS = 300
+INSTALLED_APART = ("EconML", "genriesz", "deep-inference")
 
 
 def timed(design: str, method: str, seed: int) -> Row:
     """``design`` is "rows × covariates". Every numerical library gets one thread."""
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+    python = peer_environment.python() if method.startswith(INSTALLED_APART) else sys.executable
     # A shell stands between, since a process inherits its parent's peak memory.
-    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-m", "analyses.timing", design, method, str(seed)]
+    command = ["sh", "-c", '"$@"; exit', "sh", str(python), "-m", "analyses.timing", design, method, str(seed)]
     run = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | threads)
     if run.returncode:
         raise ValueError(run.stderr.strip().splitlines()[-1])

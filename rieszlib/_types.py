@@ -1,12 +1,12 @@
 """Types that the whole library shares."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import cloudpickle
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-Column: TypeAlias = str | int
+type Array = np.ndarray[Any, np.dtype[Any]]
+type Column = str | int
 
 
 class HoldsFunctions:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ import pandas as pd
 from rieszlib._types import Array
 from rieszlib.workers import Workers
 
-Result = TypeVar("Result")
 MAX_FOLDS = 200
 TUNING_FOLDS = 5
 
@@ -88,7 +87,7 @@ class Folds:
         """From values by fold and row, each row's held-out one. With no cross-fitting, the mean of the inner fits."""
         return values.mean(0) if self.in_sample else values[self.test.argmax(0)[unit], np.arange(len(unit))]
 
-    def map(self, function: Callable[[Any], Result], items: Iterable[Any], heavy: bool = True) -> list[Result]:
+    def map[Value](self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
         """`Workers.map`."""
         return self.workers.map(function, items, heavy)
 

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from inspect import signature
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-Settings = TypeVar("Settings")
 UNDER_R = "rpycall" in sys.modules
 
 
@@ -37,7 +36,7 @@ def _whole_parameters(kind: type) -> dict[str, Callable[[Any], Any]]:
     }
 
 
-def with_whole_numbers(settings: Settings, in_place: bool = False) -> Settings:
+def with_whole_numbers[Settings](settings: Settings, in_place: bool = False) -> Settings:
     """An object with the parameters that its constructor declares as whole numbers made so."""
     kind: Any = type(settings)
     if not (converters := _whole_parameters(kind)):

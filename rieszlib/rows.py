@@ -38,15 +38,15 @@ class Sites:
     def __len__(self) -> int:
         return len(self.X)
 
-    def chunks(self) -> Iterator["Sites"]:
+    def chunks(self) -> Iterator[Sites]:
         return (self._at(slice(start, start + CHUNK)) for start in range(0, len(self), CHUNK))
 
-    def take(self, index: Array) -> "Sites":
+    def take(self, index: Array) -> Sites:
         """The sites at some positions. A run of neighbours is a view, not a copy."""
         is_run = len(index) and index[-1] - index[0] == len(index) - 1 and np.all(np.diff(index) == 1)
         return self._at(slice(index[0], index[-1] + 1) if is_run else index)
 
-    def _at(self, index: Array | slice) -> "Sites":
+    def _at(self, index: Array | slice) -> Sites:
         changes = {name: values[index] for name, values in self.changes.items()}
         X = self.X[index] if isinstance(index, slice) else _rows_of(self.X, index)
         return Sites(X, self.arm[index], self.dose[index], self.unit[index], self.data, changes)
@@ -235,7 +235,7 @@ def _treatment_coding(values: pd.Series, points: Sequence[Point]) -> Category | 
     if is_ordered(values):
         return coding
     # Text has no order, so the treated level goes last, where it would be as a number.
-    return replace(coding, levels=[coding.levels[i] for i in np.argsort(total, kind="stable")])
+    return replace(coding, levels=[coding.levels[i] for i in np.argsort(total, kind="stable").tolist()])
 
 
 def _with_points(layout: Layout, data: pd.DataFrame, points: Sequence[Point]) -> tuple[Sites, Array]:

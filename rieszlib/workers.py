@@ -7,11 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from multiprocessing import parent_process
 from threading import Semaphore, Thread
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-Value = TypeVar("Value")
 WAKE_SECONDS = 0.05
 QUIET_SECONDS = 2.0  # a shorter fit shows no progress
 
@@ -59,7 +58,7 @@ class Workers:
                 self._line.set_description_str(f" {fitting}", refresh=False)
             self._line.update(done)
 
-    def map(self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
+    def map[Value](self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
         """Apply a function to each item. Idle threads join in, if the work is ``heavy`` enough to gain from them."""
         if self._n_jobs == 1 or not heavy:
             return [self.tick() or function(item) for item in items]  # type: ignore[func-returns-value]

@@ -55,7 +55,7 @@ class Functional(Estimand):
         count = 2 * len(data) // 3
         try:
             fewer = self._trace(data.iloc[:count]).points
-        except (ValueError, IndexError):  # m holds arrays of the table's length
+        except ValueError, IndexError:  # m holds arrays of the table's length
             return
         for whole, part in zip(points, fewer, strict=False):
             before = np.asarray(whole.weight)[:count]

@@ -103,7 +103,8 @@ def _check_arm(rows: Rows, folds: Folds, arm: int) -> None:
         X, is_point = Scaler(sites.X[both][:, columns])(sites.X[both][:, columns]), both >= rows.n
         fits = folds.deal(2)[sites.unit[both]] == 0
         if X.shape[1] > 1 and np.ptp(is_point[fits] * 1) and np.ptp(is_point[~fits] * 1):
-            index = LogisticRegression(C=10, solver="newton-cholesky").fit(X[fits], is_point[fits]).decision_function(X)
+            rule = LogisticRegression(alpha=0.1, solver="newton-cholesky").fit(X[fits], is_point[fits])
+            index = rule.decision_function(X)
             if np.mean(index[~fits & is_point] > index[~fits & ~is_point].max()) > SEPARATED:
                 raise ValueError(f"The covariates together determine whether {label}. {NO_OVERLAP}")
 

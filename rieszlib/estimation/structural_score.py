@@ -37,7 +37,7 @@ class Nuisances:
 
 @dataclass(frozen=True)
 class StructuralRoute:
-    networks: "StructuralNetworks"
+    networks: StructuralNetworks
     rows: Rows
     doses: Array  # at the sites
     hessian: Any

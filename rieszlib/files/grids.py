@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date, datetime, time
 from io import BytesIO, StringIO
 from itertools import islice
 from pathlib import Path
@@ -99,12 +100,8 @@ def _decoded(path: Path, encoding: str | None) -> str:
 
 
 def read_sheet(path: Path, header: int | None, footer: int, sheet: str | None) -> pd.DataFrame:
-    sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
-    filled = [name for name, cells in sheets.items() if len(cells) > 1]
-    if (sheet is None and len(filled) != 1) or (sheet is not None and str(sheet) not in sheets):
-        raise Unclear(f"{path.name} has the sheets {listing(list(sheets))}. Choose one with sheet=.")
-    cells = sheets[filled[0] if sheet is None else str(sheet)]
-    cells = cells.apply(lambda column: column.map(lambda cell: cell.strip() if isinstance(cell, str) else cell))
+    worksheet = _worksheet(path, sheet)
+    cells = pd.DataFrame([map(_cell, row) for row in worksheet.to_python(skip_empty_area=False)], dtype=object)
     head = (
         cells.iloc[: int(header or 0) + HEAD_ROWS]
         .map(lambda cell: "" if pd.isna(cell) else str(cell))
@@ -112,8 +109,39 @@ def read_sheet(path: Path, header: int | None, footer: int, sheet: str | None) -
         .tolist()
     )
     position = _header_position(head, header, path)
+    for (top, left), (bottom, right) in worksheet.merged_cell_ranges if _has_merges(path) else ():
+        if position < top < len(cells) and left < cells.shape[1]:  # a merged title is no header, so only below it
+            cells.iloc[top : bottom + 1, left : right + 1] = cells.iat[top, left]
     body = cells.iloc[position + 1 :].mask(cells == "").dropna(how="all")
     return _named(body.iloc[: len(body) - footer], head[position], path, may_shift=False)
+
+
+def _has_merges(path: Path) -> bool:
+    """Whether calamine can tell the merged cells of this format."""
+    return path.suffix.lower() != ".ods"
+
+
+def _worksheet(path: Path, name: str | None) -> Any:
+    """The named sheet, or the only one that holds rows."""
+    from python_calamine import SheetTypeEnum, load_workbook
+
+    with load_workbook(path) as book:
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        wanted = names if name is None else [each for each in names if each == str(name)]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=_has_merges(path)) for each in wanted]
+    filled = [sheet for sheet in sheets if name is not None or sheet.total_height > 0]
+    if len(filled) != 1:
+        raise Unclear(f"{path.name} has the sheets {listing(names)}. Choose one with sheet=.")
+    return filled[0]
+
+
+def _cell(value: Any) -> Any:
+    """A sheet stores every number as a float, and a date with no time as another type than one with it."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return datetime.combine(value, time()) if type(value) is date else value
 
 
 def _header_position(rows: Sequence[Sequence[str]], given: int | None, path: Path) -> int:

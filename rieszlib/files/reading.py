@@ -90,7 +90,7 @@ def read_table(
         else:
             table = pd.read_parquet(path)
             table = table.reset_index(drop=table.index.names == [None])
-    except (grids.Unclear, MemoryError):
+    except grids.Unclear, MemoryError:
         raise
     except Exception as error:  # each library has errors of its own
         raise ValueError(f"{path.name} cannot be read as a {kind} file: {error}") from error

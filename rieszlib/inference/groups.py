@@ -20,7 +20,7 @@ MIN_GROUP_ROWS = 5  # for each sign of α
 DRAWS = 40_000
 
 
-def simultaneous(results: Mapping[Any, "Result"], level: float = 0.95) -> pd.DataFrame:
+def simultaneous(results: Mapping[Any, Result], level: float = 0.95) -> pd.DataFrame:
     """Several results on the same rows, such as a curve of shifts, with a band that covers all at once.
 
     The table has `Result.tidy`'s columns, then ``band_low`` and ``band_high``. The band's width comes from
@@ -53,7 +53,7 @@ def simultaneous(results: Mapping[Any, "Result"], level: float = 0.95) -> pd.Dat
     return table.assign(band_low=table["estimate"] - margin, band_high=table["estimate"] + margin)
 
 
-def by(result: "Result", column: Column | Callable[[pd.DataFrame], Any], level: float) -> pd.DataFrame:
+def by(result: Result, column: Column | Callable[[pd.DataFrame], Any], level: float) -> pd.DataFrame:
     sample, alpha = result._sample, result._fitted("by").repeats[0].alpha
     if callable(column):
         groups = pd.Series(on_tables(column)(sample.covariates.copy(deep=False)), index=sample.covariates.index)
@@ -76,7 +76,7 @@ def by(result: "Result", column: Column | Callable[[pd.DataFrame], Any], level: 
     return simultaneous(parts, level).assign(rows=rows).rename_axis(groups.name)
 
 
-def project(result: "Result", columns: Column | Sequence[Column], level: float) -> pd.DataFrame:
+def project(result: Result, columns: Column | Sequence[Column], level: float) -> pd.DataFrame:
     table = _covariates(result, [columns] if isinstance(columns, str | int) else list(columns), "project")
     encoder = Encoder(table, table.columns)
     # The first of three or more levels is the reference.
@@ -90,7 +90,7 @@ def project(result: "Result", columns: Column | Sequence[Column], level: float) 
     return simultaneous(dict(zip(names, _regress(result, basis), strict=True)), level).rename_axis("term")
 
 
-def _covariates(result: "Result", columns: list[Column], what: str) -> pd.DataFrame:
+def _covariates(result: Result, columns: list[Column], what: str) -> pd.DataFrame:
     result._fitted(what)
     sample = result._sample
     for name in columns:
@@ -106,7 +106,7 @@ def _covariates(result: "Result", columns: list[Column], what: str) -> pd.DataFr
     return sample.covariates[columns]
 
 
-def _regress(result: "Result", basis: Array) -> list["Result"]:
+def _regress(result: Result, basis: Array) -> list[Result]:
     """The β that solves E[b(numerator − share · b′β)] = 0, as one result a term."""
     fit, weights = result._fitted("by"), result._sample.weights / len(basis)
     coefs, influences = [], []

@@ -36,7 +36,7 @@ class Fit:
     repeats: Sequence[Scores]
     diagnosis: Diagnosis
     history: pd.DataFrame | None
-    refit: Callable[..., "Result"]  # the same call, with other arguments
+    refit: Callable[..., Result]  # the same call, with other arguments
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,7 +72,7 @@ class Result(display.Displayed):
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
 
     @classmethod
-    def of(cls, fit: Fit, sample: Sample, notes: Sequence[str] = ()) -> "Result":
+    def of(cls, fit: Fit, sample: Sample, notes: Sequence[str] = ()) -> Result:
         numerators = np.array([scores.numerators[fit.method] for scores in fit.repeats])
         shares = np.array([scores.shares[fit.method] for scores in fit.repeats])
         mean_shares = shares @ sample.weights / len(sample)
@@ -197,7 +197,7 @@ class Result(display.Displayed):
             raise ValueError(f"{what} belongs to a single fit, and this result is {self.name}. Ask its parts.")
         return self._fit
 
-    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, "Result"]) -> "Result":
+    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, Result]) -> Result:
         """A smooth function of results, from its value and its derivative in each."""
         counts = {len(result._deviations) for _, result in slopes}
         if len(counts - {1}) > 1:
@@ -218,7 +218,7 @@ class Result(display.Displayed):
             parts,
         )
 
-    def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> "Result":
+    def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> Result:
         if isinstance(other, Real):
             other = Result(
                 f"{float(other):g}", float(other), (), np.zeros((1, 1)), np.zeros(1), self._sample, self._dof
@@ -235,41 +235,41 @@ class Result(display.Displayed):
         names = [f"({part.name})" if " " in part.name else part.name for part in (left, right)]
         return self._linearised(f" {symbol} ".join(names), value, (in_a, left), (in_b, right))
 
-    def __add__(self, other: "Result | float") -> "Result":
+    def __add__(self, other: Result | float) -> Result:
         return self._arithmetic("+", other)
 
-    def __radd__(self, other: float) -> "Result":
+    def __radd__(self, other: float) -> Result:
         return self._arithmetic("+", other, reflected=True)
 
-    def __sub__(self, other: "Result | float") -> "Result":
+    def __sub__(self, other: Result | float) -> Result:
         return self._arithmetic("−", other)
 
-    def __rsub__(self, other: float) -> "Result":
+    def __rsub__(self, other: float) -> Result:
         return self._arithmetic("−", other, reflected=True)
 
-    def __mul__(self, other: "Result | float") -> "Result":
+    def __mul__(self, other: Result | float) -> Result:
         return self._arithmetic("×", other)
 
-    def __rmul__(self, other: float) -> "Result":
+    def __rmul__(self, other: float) -> Result:
         return self._arithmetic("×", other, reflected=True)
 
-    def __truediv__(self, other: "Result | float") -> "Result":
+    def __truediv__(self, other: Result | float) -> Result:
         return self._arithmetic("/", other)
 
-    def __rtruediv__(self, other: float) -> "Result":
+    def __rtruediv__(self, other: float) -> Result:
         return self._arithmetic("/", other, reflected=True)
 
-    def __pow__(self, power: float) -> "Result":
+    def __pow__(self, power: float) -> Result:
         value = math.pow(self.estimate, power)
         return self._linearised(f"({self.name})^{power:g}", value, (power * value / self.estimate, self))
 
-    def log(self) -> "Result":
+    def log(self) -> Result:
         """The logarithm. For a ratio, the exponential of its interval is more accurate than the ratio's own."""
         if self.estimate <= 0:
             raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
         return self._linearised(f"log({self.name})", math.log(self.estimate), (1 / self.estimate, self))
 
-    def __neg__(self) -> "Result":
+    def __neg__(self) -> Result:
         return -1 * self
 
     def _sections(self) -> list[str | pd.DataFrame]:

@@ -52,7 +52,7 @@ class Sample:
         full[self.kept] = values
         return pd.Series(full, self.index, name=name)
 
-    def require_same(self, other: "Sample") -> None:
+    def require_same(self, other: Sample) -> None:
         if other is self:
             return
         shared = self.hashes.keys() & other.hashes.keys()

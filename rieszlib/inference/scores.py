@@ -22,6 +22,6 @@ class Scores:
         """Each row's part of the estimating equation, at a fitted θ."""
         return self.numerators[method] + self.unseen - fitted * (self.shares[method] + self.unseen_in_share)
 
-    def over(self, denominator: "Scores") -> "Scores":
+    def over(self, denominator: Scores) -> Scores:
         """The ratio of two effects: the second one's score takes the place of the share."""
         return replace(self, shares=denominator.numerators, unseen_in_share=denominator.unseen, is_ratio=True)

@@ -74,11 +74,11 @@ def _strength(c_y: Any, c_d: Any, rho: float) -> Any:
     return abs(rho) * np.sqrt(c_y * c_d / (1 - c_d))
 
 
-def _second_moments(result: "Result") -> tuple["Result", "Result"]:
+def _second_moments(result: Result) -> tuple[Result, Result]:
     """E[(Y − g)²] and E[α²], with their influence values."""
     fit, weights = result._fitted("sensitivity"), result._sample.weights
 
-    def mean(values: Array, known_share: Array | float = 1.0) -> "Result":
+    def mean(values: Array, known_share: Array | float = 1.0) -> Result:
         each = values @ weights / len(weights)
         influences = values - each[:, None] * known_share
         return replace(result, estimate=float(each.mean()), _influences=influences, _deviations=each - each.mean())
@@ -93,7 +93,7 @@ def _second_moments(result: "Result") -> tuple["Result", "Result"]:
 
 
 def sensitivity(
-    result: "Result", c_y: float, c_d: float, rho: float, level: float, null: float, benchmarks: Any
+    result: Result, c_y: float, c_d: float, rho: float, level: float, null: float, benchmarks: Any
 ) -> Sensitivity:
     fit = result._fitted("sensitivity")
     if fit.repeats[0].is_ratio:
@@ -131,7 +131,7 @@ def sensitivity(
     )
 
 
-def _benchmarks(result: "Result", benchmarks: Sequence[Column | Sequence[Column]]) -> pd.DataFrame:
+def _benchmarks(result: Result, benchmarks: Sequence[Column | Sequence[Column]]) -> pd.DataFrame:
     """Fit again without each covariate, or each list of them."""
     covariates, rows = result._sample.covariates.columns, {}
     noise, size = (moment.estimate for moment in _second_moments(result))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,8 @@ from rieszlib.learners.features import Features
 from rieszlib.rows import Rows, Sites
 
 # The values at some sites of some folds' fits, as an array of sites by folds.
-Model: TypeAlias = Callable[[Sites, Sequence[int]], Array]
-Members: TypeAlias = Sequence[tuple[float, Array]]  # of a stack: each one's share, and its held-out values
+type Model = Callable[[Sites, Sequence[int]], Array]
+type Members = Sequence[tuple[float, Array]]  # of a stack: each one's share, and its held-out values
 DIVERGED = 1e3  # times the size that the data allow
 
 

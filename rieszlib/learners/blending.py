@@ -1,7 +1,6 @@
 """Weighing learners by their held-out values, which are an array of learners by sites."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize
@@ -48,7 +47,7 @@ class Chance:
         return self.low + self.span * (floor + (1 - floor - gap) * chance)
 
 
-Blend: TypeAlias = Sum | Chance
+type Blend = Sum | Chance
 
 
 def blend(rows: Rows, values: Array, convex: bool) -> Blend:

@@ -37,7 +37,7 @@ class LocalBasis:
         doses = self.doses(sites.X[:, self.moved])
         return np.column_stack([np.ones(len(sites)), *(doses**power for power in range(1, self.degree + 1))])
 
-    def covariates(self, sites: Sites) -> "Covariates":
+    def covariates(self, sites: Sites) -> Covariates:
         terms = self.term_scaler(self.sieve(replace(sites, X=sites.X[:, ~self.moved])))
         return Covariates(self.others(sites.X[:, ~self.moved]).astype("f4", order="C"), terms)
 
@@ -50,7 +50,7 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.plain)
 
-    def take(self, rows: Array) -> "Covariates":
+    def take(self, rows: Array) -> Covariates:
         return Covariates(self.plain[rows], np.asfortranarray(self.terms[rows]))
 
     def with_index(self, kept: Array, direction: Array, rows: Array | slice = slice(None)) -> Array:

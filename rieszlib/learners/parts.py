@@ -71,7 +71,7 @@ class Problem:
     def heavy(self) -> bool:
         return len(self.D) > 8_000
 
-    def thinned(self, count: float) -> "Problem":
+    def thinned(self, count: float) -> Problem:
         """The problem on about ``count`` of its observed units, weighted to stand for all."""
         if (share := count / np.count_nonzero(self.D)) >= 1:
             return self
@@ -130,11 +130,11 @@ class Steps:
         return self.heights[np.searchsorted(self.edges, sites.dose)]
 
     @classmethod
-    def constant(cls, height: float) -> "Steps":
+    def constant(cls, height: float) -> Steps:
         return cls(np.empty(0), np.array([height]))
 
     @classmethod
-    def known(cls, rows: Rows) -> "Steps":
+    def known(cls, rows: Rows) -> Steps:
         """The weight of the points that stay put, if the dose alone decides it: it is its own representer."""
         order = np.argsort(rows.sites.dose[: rows.n])
         dose, c = rows.sites.dose[order], rows.c[order]

@@ -29,7 +29,7 @@ class Flows:
     filler: dict[Column, Any]  # one value for each column outside Z, on which the weights must not depend
 
     @classmethod
-    def of(cls, rows: Rows) -> "Flows":
+    def of(cls, rows: Rows) -> Flows:
         if rows.outcome is not None or rows.estimand is None or rows.layout.n_arms < 2:
             raise Unsuitable(
                 "PropensityRiesz learns the representer of an estimand that moves a discrete treatment among "
@@ -49,7 +49,7 @@ class Flows:
             valid = np.allclose(flows._sent(table), actual[units])
             for arm in range(rows.layout.n_arms):
                 valid &= bool(np.isfinite(flows._sent(with_values(table, rows.layout.levels_of(arm)))).all())
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             valid = False
         if not valid:
             raise Unsuitable(

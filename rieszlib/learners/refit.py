@@ -49,7 +49,7 @@ class Proposal:
         met = [self.trees.indicators(sites, self.rules)] if self.trees and self.rules else []
         return np.vstack([B.T[kept], F[left] * F[right], *met]).T
 
-    def only(self, keep: Array) -> "Proposal":
+    def only(self, keep: Array) -> Proposal:
         count = self.pairs.shape[1]
         rules = [self.rules[j - count] for j in keep[keep >= count]]
         return replace(self, rules=rules, pairs=self.pairs[:, keep[keep < count]])
@@ -97,7 +97,7 @@ def refitted(problem: Problem, start: LinearScores, linear: Array, trees: Trees 
     mixtures = [
         boosted[k, test, None] + np.outer((eta[k] - boosted[k])[test], SHARES) for k, test in enumerate(problem.test)
     ]
-    share = SHARES[np.argmin(sum(map(problem.held_out_loss, mixtures, folds)))]
+    share = SHARES[np.argmin(sum(map(problem.held_out_loss, mixtures, folds, strict=True)))]
     if not share:
         return None
     mixed, new_coefs = (1 - share) * start.coefs, []

@@ -5,7 +5,7 @@ The moments are summed over chunks of rows, so the terms of a large table are ne
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rieszlib.losses import SquaredLoss
 from rieszlib.rows import CHUNK, Sites
 
 # Each fold's terms at some sites, the first of them 1. Folds with the same terms share one array.
-FoldTerms: TypeAlias = Callable[[Sites], list[Array]]
+type FoldTerms = Callable[[Sites], list[Array]]
 
 MANY_ROWS = 6_000
 MANY_CELLS = 12_000_000  # a loss with no floor is judged on its rows up to here
@@ -49,7 +49,7 @@ class Regularised:
             limits = np.max(eta, axis=1, where=problem.train, initial=-np.inf)
         return coefs, limits, np.minimum(eta, limits[:, None], out=eta)
 
-    def _row_fits(self, problem: Problem) -> tuple[list[RowFit], list["_Units"]]:
+    def _row_fits(self, problem: Problem) -> tuple[list[RowFit], list[_Units]]:
         matrices = self.terms(problem.sites)
         units = {key: _Units.applied(B, problem.D > 0) for key, B in {id(B): B for B in matrices}.items()}
         fits = [

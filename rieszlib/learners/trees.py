@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from rieszlib.learners.parts import Problem
 from rieszlib.rows import Sites
 
 # Conditions (column, threshold, whether below it) that must all hold.
-Rule: TypeAlias = frozenset[tuple[int, float, bool]]
+type Rule = frozenset[tuple[int, float, bool]]
 
 
 class Trees:
@@ -39,7 +39,7 @@ class Trees:
     def fitted(self, k: int) -> Array:
         return self.boosters[k].predict(self.matrix, output_margin=True, validate_features=False)
 
-    def finish(self, rounds: int) -> "Trees":
+    def finish(self, rounds: int) -> Trees:
         """Keep the first rounds, and drop the training data."""
         self.boosters = [booster[:rounds] for booster in self.boosters]
         del self.matrix

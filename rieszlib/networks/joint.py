@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Heads(nn.Module):
     """From a row, followed by its arm's indicators, to (g, α). Each arm has its own regression head."""
 
-    def __init__(self, settings: "RieszNet", members: int, width: int, arms: int) -> None:
+    def __init__(self, settings: RieszNet, members: int, width: int, arms: int) -> None:
         super().__init__()
         self.arms, self.by_arm = arms, settings.riesz_by_arm
 
@@ -50,7 +50,7 @@ class Heads(nn.Module):
 
 
 def fit_jointly(
-    settings: "RieszNet", rows: Rows, outer: Folds, stages: Sequence[Training]
+    settings: RieszNet, rows: Rows, outer: Folds, stages: Sequence[Training]
 ) -> tuple[Array, Array, pd.DataFrame]:
     """g + εα and α at the sites, and the held-out losses by epoch."""
     assert rows.outcome is not None

@@ -50,7 +50,7 @@ def fit_scores(problem: Problem, hidden: Sequence[int], module: Any, training: T
 
     def held_out_losses(network: nn.Module) -> dict[str, float]:
         eta = offset.copy()
-        eta[:, held_out] += scale * evaluate(network, X[held_out])[..., 0]
+        eta[:, held_out] += scale * evaluate(network, X[torch.from_numpy(held_out)])[..., 0]
         total = sum(problem.held_out_loss(eta[k, test, None], k)[0] for k, test in enumerate(problem.test))
         return {"loss": total / max(len(held_out), 1)}
 

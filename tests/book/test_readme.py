@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +13,9 @@ NUMBER = r"\d+\.\d+"
 def test_the_example_prints_what_the_readme_shows_without_the_extras(tmp_path):
     code, shown = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", README, re.DOTALL).groups()
     check = "\nimport sys\nassert not {'torch', 'doubleml', 'matplotlib', 'papermill'} & set(sys.modules)"
-    run = subprocess.run([sys.executable, "-Xutf8", "-c", code + check], cwd=tmp_path, capture_output=True, check=True)
+    python = os.environ.get("WHEEL_PYTHON", sys.executable)  # CI names one that has only the wheel
+    run = subprocess.run([python, "-Xutf8", "-Werror", "-c", code + check], cwd=tmp_path, capture_output=True)
+    assert (run.returncode, run.stderr.decode()) == (0, "")
     printed = run.stdout.decode()
     assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
     # Another processor rounds differently, which can tip a learner's choice.

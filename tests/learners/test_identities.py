@@ -41,7 +41,7 @@ def test_the_l1_fit_is_the_lasso(binary):
 
 def test_the_logistic_loss_is_logistic_regression(binary):
     Z, X = binary.Z, binary.Z[binary.covariates]
-    p = LogisticRegression(C=np.inf, tol=1e-10).fit(X, Z.a).predict_proba(X)[:, 1]
+    p = LogisticRegression(alpha=0, tol=1e-10).fit(X, Z.a).predict_proba(X)[:, 1]
     alpha = rl.RieszLinear(rl.ATE("a"), loss=rl.LogisticLoss(), degree=1, strength=0).fit(Z).predict(Z)
     np.testing.assert_allclose(alpha, Z.a / p - (1 - Z.a) / (1 - p), rtol=1e-5)
 

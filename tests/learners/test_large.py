@@ -50,7 +50,7 @@ def test_newton_steps_from_moments_reach_a_logit_of_rare_events(from_moments):
     y = rng.random(len(X)) < expit(-7 + 2.5 * X[:, 0])
     from_moments()
     ours = rl.RieszLinear(degree=1, strength=0).fit(X, y).predict(X)
-    assert ours == pytest.approx(LogisticRegression(C=1e9, tol=1e-10).fit(X, y).predict_proba(X)[:, 1], abs=0.02)
+    assert ours == pytest.approx(LogisticRegression(alpha=1e-9, tol=1e-10).fit(X, y).predict_proba(X)[:, 1], abs=0.02)
 
 
 def test_pivoting_solves_non_negative_least_squares():
