@@ -1,6 +1,7 @@
 """Which units train and which are held out, with the seed and the threads that fitting may use."""
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -27,11 +28,11 @@ class Folds:
     workers: Workers
 
     @classmethod
-    def whole(cls, strata: Array, cluster: Array | None, seed: int, n_jobs: int = 1) -> Self:
+    def whole(cls, strata: Array, cluster: Array | None, seed: int) -> Self:
         """One fold that trains on everyone and predicts for everyone."""
         everyone = np.ones((1, len(strata)), bool)
         cluster = np.arange(len(strata)) if cluster is None else cluster
-        return cls(everyone, everyone, pd.factorize(strata)[0], cluster, seed, Workers(n_jobs))
+        return cls(everyone, everyone, pd.factorize(strata)[0], cluster, seed, Workers())
 
     def __len__(self) -> int:
         return len(self.train)
@@ -64,6 +65,7 @@ class Folds:
         if isinstance(folds, str) or not hasattr(folds, "split"):
             return self._checked(self._labelled(_labels(folds, data)))
         groups = self.cluster if self.clustered else None
+        folds, data = seeded_splitter(folds, self.seed), data.copy(deep=False)
         if (count := folds.get_n_splits(data, self.strata, groups)) > MAX_FOLDS:
             raise ValueError(f"folds gives {count} folds; the limit is {MAX_FOLDS}.")
         train, test = np.zeros((2, count, len(data)), bool)
@@ -120,6 +122,14 @@ def _labels(folds: Any, data: pd.DataFrame) -> Array:
     if labels.min() < 0 or not 2 <= len(distinct) <= MAX_FOLDS:
         raise ValueError(f"folds needs 2 to {MAX_FOLDS} different labels, none missing; it has {len(distinct)}.")
     return labels
+
+
+def seeded_splitter(splitter: Any, seed: int) -> Any:
+    """A copy of a scikit-learn splitter that gives the same folds each time."""
+    splitter = deepcopy(splitter)
+    if getattr(splitter, "random_state", seed) is None:
+        splitter.random_state = seed
+    return splitter
 
 
 def seed_from(random_state: Any) -> int:

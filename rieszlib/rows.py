@@ -5,7 +5,7 @@ observed row. D weighs a row as an observation and C as an evaluation point, so 
 Σ Dα² − 2Cα, and outcome regression is the case C = D·Y.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +15,17 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
-from rieszlib.data.encoding import Category, Encoder, check_size
-from rieszlib.data.table import is_discrete, is_numeric, is_ordered, levels, listing, show, with_values
+from rieszlib.data.encoding import Category, Coding, Encoder, LevelsOfDose, check_size
+from rieszlib.data.table import (
+    MIN_ROWS_A_LEVEL,
+    is_discrete,
+    is_numeric,
+    is_ordered,
+    levels,
+    listing,
+    show,
+    with_values,
+)
 from rieszlib.estimands import Estimand, Point, Terms
 
 CHUNK = 4_096  # sites whose terms are built at once: few enough to stay in the cache
@@ -59,13 +68,19 @@ class Sites:
 class Layout:
     """How a table becomes `Sites`: the encoding of Z, and the arms if the points move among a few levels."""
 
-    def __init__(self, data: pd.DataFrame, covariates: Sequence[Column], points: Sequence[Point]) -> None:
-        self.treatments = list(dict.fromkeys(name for point in points for name in point.changes))
+    def __init__(
+        self, data: pd.DataFrame, covariates: Sequence[Column], points: Sequence[Point], given: Sequence[Coding] = ()
+    ) -> None:
+        self.treatments = treatments_of(points)
         self.columns = [*(name for name in self.treatments if name not in covariates), *covariates]
         discrete = [_treatment_coding(data[name], points) for name in self.treatments]
         codings = [coding for coding in discrete if coding is not None]
-        as_levels = [c for c in codings if len(c.levels) == 2 or not is_numeric(data[c.name])]
-        self.encoder = Encoder(data, self.columns, as_levels)
+        as_levels = [
+            coding
+            for coding in codings
+            if len(coding.levels) == 2 or isinstance(coding, LevelsOfDose) or not is_numeric(data[coding.name])
+        ]
+        self.encoder = Encoder(data, self.columns, [*given, *as_levels])
         self.names = self.encoder.names
         self.moved = np.zeros(len(self.names), bool)  # which columns of X the points change
         for name in self.treatments:
@@ -96,7 +111,12 @@ class Layout:
         return {coding.name: coding.levels[int(code)] for coding, code in zip(self.arm_codings, codes, strict=True)}
 
     def label(self, arm: int) -> str:
-        return ", ".join(f"{name} = {show(level)}" for name, level in self.levels_of(arm).items())
+        return ", ".join(
+            f"any other {coding.name}"
+            if isinstance(coding, LevelsOfDose) and level == coding.levels[-1]
+            else f"{coding.name} = {show(level)}"
+            for coding, level in zip(self.arm_codings, self.levels_of(arm).values(), strict=True)
+        )
 
     def dose(self, X: Array, arm: Array) -> Array:
         return X[:, self.moved.argmax()] if self.moved.sum() == 1 else arm
@@ -136,18 +156,22 @@ class Rows:
         weights: Array | None = None,
         observed: Array | None = None,
         layout: Layout | None = None,
+        codings: Callable[[list[Column]], Sequence[Coding]] = lambda treatments: (),
     ) -> Self:
-        """The Riesz problem of a bound estimand, in a new layout or in that of an earlier fit."""
+        """The Riesz problem of a bound estimand, in the layout of an earlier fit or in a new one.
+
+        Once the treatments are known, ``codings`` may say how a new one should encode some covariates.
+        """
         n = len(data)
         weights = np.ones(n) if weights is None else weights / weights.mean()
-        terms = Terms([]) if estimand is None else estimand.terms(data, np.random.default_rng(seed))
+        terms = Terms([]) if estimand is None else estimand.terms(data.copy(deep=False), np.random.default_rng(seed))
         mean_share = float(np.mean(weights * terms.share))
         if mean_share == 0:
             raise ValueError(f"{estimand!r} averages over none of the {n} rows.")
         points = [Point(np.broadcast_to(terms.share * np.float64(1) * w, n), to) for w, to in terms.points]
         if not all(np.isfinite(point.weight).all() for point in points):
             raise ValueError(f"{estimand!r} gives some rows an infinite or missing weight.")
-        layout = layout or Layout(data, covariates, points)
+        layout = layout or Layout(data, covariates, points, codings(treatments_of(points)))
         sites, c = _with_points(layout, data, points)
         observed = np.ones(n, bool) if observed is None else observed
         return cls(sites, layout, c / mean_share, weights, observed, estimand, terms, mean_share)
@@ -212,6 +236,11 @@ class Rows:
         return float(np.average((self.outcome - values[: self.n]) ** 2, weights=self.D[: self.n]))
 
 
+def treatments_of(points: Sequence[Point]) -> list[Column]:
+    """The columns that the points set."""
+    return list(dict.fromkeys(name for point in points for name in point.changes))
+
+
 def _rows_of(X: Array, index: Array) -> Array:
     """Matrices are stored by column, since that is how every learner reads them."""
     taken = np.empty((len(index), X.shape[1]), order="F")
@@ -223,7 +252,7 @@ def _rows_of(X: Array, index: Array) -> Array:
 def _treatment_coding(values: pd.Series, points: Sequence[Point]) -> Category | None:
     """The levels of a column, if it is discrete and the points stay on them."""
     if not is_discrete(values):
-        return None
+        return _populated_doses(values, points)
     coding = Category(values.name, levels(values))
     total = np.zeros(len(coding.levels))
     for weight, changes in points:
@@ -238,10 +267,22 @@ def _treatment_coding(values: pd.Series, points: Sequence[Point]) -> Category | 
     return replace(coding, levels=[coding.levels[i] for i in np.argsort(total, kind="stable").tolist()])
 
 
+def _populated_doses(values: pd.Series, points: Sequence[Point]) -> LevelsOfDose | None:
+    """The doses that the points move rows to, if they are few and many rows have each."""
+    visited: set[Any] = set()
+    for weight, changes in points:
+        if values.name in changes:
+            new = np.broadcast_to(changes[values.name], len(values))
+            visited.update(pd.unique(new[(weight != 0) & (new != values.to_numpy())])[:MAX_SEPARATE_DOSES].tolist())
+    if not 0 < len(visited) < MAX_SEPARATE_DOSES or any((values == dose).sum() < MIN_ROWS_A_LEVEL for dose in visited):
+        return None
+    return LevelsOfDose(values.name, [*sorted(visited), values[~values.isin(visited)].min()])
+
+
 def _with_points(layout: Layout, data: pd.DataFrame, points: Sequence[Point]) -> tuple[Sites, Array]:
     """The observed rows, then the points that move. A point that stays is merged with its row."""
-    observed, treatments = layout.sites(data), data[layout.treatments]
-    units, weights, tables = [observed.unit], [np.zeros(len(data))], [treatments]
+    treatments = data[layout.treatments]
+    units, weights, tables = [np.arange(len(data))], [np.zeros(len(data))], [treatments]
     for weight, changes in points:
         table = with_values(treatments, changes)
         stays = np.ones(len(data), bool)
@@ -252,7 +293,8 @@ def _with_points(layout: Layout, data: pd.DataFrame, points: Sequence[Point]) ->
         units.append(moves)
         weights.append(np.asarray(weight)[moves])
         tables.append(table.iloc[moves])
-        check_size(sum(map(len, units)), observed.X.shape[1])
+        check_size(sum(map(len, units)), len(layout.names))
+    observed = layout.sites(data)
     if not layout.treatments:
         return observed, weights[0]
     unit, moved = np.concatenate(units), pd.concat(tables, ignore_index=True).infer_objects()
@@ -261,5 +303,6 @@ def _with_points(layout: Layout, data: pd.DataFrame, points: Sequence[Point]) ->
         X[:, layout.encoder.slices[name]] = layout.encoder.codings[name].encode(moved[name])
     columns = {name: moved[name].to_numpy() for name in layout.treatments}
     for coding in layout.arm_codings:  # the column's own labels, where a policy said True for 1
-        columns[coding.name] = pd.Series(coding.levels).to_numpy()[coding.codes(moved[coding.name])]
+        if not isinstance(coding, LevelsOfDose):
+            columns[coding.name] = pd.Series(coding.levels).to_numpy()[coding.codes(moved[coding.name])]
     return Sites(X, arm, layout.dose(X, arm), unit, data, columns), np.concatenate(weights)

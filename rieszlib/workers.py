@@ -3,18 +3,28 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
 from multiprocessing import parent_process
 from threading import Semaphore, Thread
 from typing import Any
 
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 WAKE_SECONDS = 0.05
 QUIET_SECONDS = 2.0  # a shorter fit shows no progress
 
-_thread_pools = cache(ThreadpoolController)
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def one_core() -> AbstractContextManager[Any]:
+    """Hold BLAS and OpenMP to one thread: beside our own, more would gain little, and make rounding vary."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 def _someone_watches() -> bool:
@@ -27,20 +37,20 @@ class Workers:
     """At most ``n_jobs`` threads work at once, however the calls of `map` are nested."""
 
     def __init__(self, n_jobs: int = 1) -> None:
-        self._n_jobs, self._spare = n_jobs, Semaphore(n_jobs - 1)
+        self.n_jobs, self._spare = n_jobs, Semaphore(n_jobs - 1)
         self._stopped = False
         self._line: Any = None
 
     @contextmanager
     def running(self, fits: int = 1) -> Iterator[None]:
-        """Show progress through some fits. BLAS gets one thread: more would gain little, and make rounding vary."""
+        """Show progress through some fits."""
         if _someone_watches():
             from tqdm import tqdm
 
             layout = "Fitting{desc}: {n} of {total} done after {elapsed}"
             self._line = tqdm(total=fits, bar_format=layout, delay=QUIET_SECONDS, miniters=0, leave=False)
         try:
-            with _thread_pools().limit(limits=1, user_api="blas"):
+            with one_core():
                 yield
         except KeyboardInterrupt:
             self._stopped = True
@@ -60,15 +70,14 @@ class Workers:
 
     def map[Value](self, function: Callable[[Any], Value], items: Iterable[Any], heavy: bool = True) -> list[Value]:
         """Apply a function to each item. Idle threads join in, if the work is ``heavy`` enough to gain from them."""
-        if self._n_jobs == 1 or not heavy:
+        if self.n_jobs == 1 or not heavy:
             return [self.tick() or function(item) for item in items]  # type: ignore[func-returns-value]
-        waiting, helpers = deque(enumerate(items)), []
+        waiting, helpers, settings = deque(enumerate(items)), [], get_config()
         values: dict[int, Value] = {}
         errors: dict[int, Exception] = {}
 
         def work() -> None:
-            # A user's model must not start OpenMP threads of its own beside ours.
-            with _thread_pools().limit(limits=1, user_api="openmp"), suppress(IndexError):
+            with suppress(IndexError):
                 while True:
                     index, item = waiting.popleft()
                     if waiting and self._spare.acquire(blocking=False):
@@ -82,7 +91,8 @@ class Workers:
                         waiting.clear()
 
         def help_out() -> None:
-            with suppress(KeyboardInterrupt):
+            # Each thread has its own OpenMP limit, and its own settings of scikit-learn.
+            with suppress(KeyboardInterrupt), one_core(), config_context(**settings):
                 work()
             self._spare.release()
 

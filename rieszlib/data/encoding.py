@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,18 @@ MAX_LEVELS = 2_000
 MAX_CELLS = 250_000_000  # rows, evaluation points included, times encoded columns: 2 GB a copy
 NUMBER_WITH_TRIMMINGS = r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*\s*(?:%|[$€£]|[^\W\d]{1,8})?\s*"
 DECIMAL_COMMA = r"\s*[-+]?\d+,\d+\s*"
+
+
+class Coding(Protocol):
+    """How one column of a table becomes columns of numbers."""
+
+    @property
+    def name(self) -> Column: ...
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def encode(self, values: pd.Series) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -59,10 +71,25 @@ class Category:
         return np.column_stack([indicators, values.isna()]) if self.flag_missing else indicators
 
 
+@dataclass(frozen=True)
+class LevelsOfDose(Category):
+    """A few values of a dose as levels. The last level is one of the other doses, and stands for them all."""
+
+    @property
+    def names(self) -> list[str]:
+        return [str(self.name), *(f"{self.name} = {level}" for level in self.levels[:-1])]
+
+    def codes(self, values: pd.Series) -> Array:
+        return super().codes(values) % len(self.levels)
+
+    def encode(self, values: pd.Series) -> Array:
+        return np.column_stack([_amounts(values), self.codes(values)[:, None] == np.arange(len(self.levels) - 1)])
+
+
 class Encoder:
     """Encodes any table in the way that the given one calls for. ``given`` sets some columns' coding."""
 
-    def __init__(self, data: pd.DataFrame, columns: Sequence[Column], given: Sequence[Category] = ()) -> None:
+    def __init__(self, data: pd.DataFrame, columns: Sequence[Column], given: Sequence[Coding] = ()) -> None:
         preset = {coding.name: coding for coding in given}
         self.codings = {name: preset.get(name) or _coding(column(data, name, "covariate")) for name in columns}
         self.names = [name for coding in self.codings.values() for name in coding.names]
@@ -91,13 +118,19 @@ def _is_time(values: pd.Series) -> bool:
     return values.dtype.kind in "mM" or pd.api.types.infer_dtype(values) in kinds
 
 
+def is_amount(values: pd.Series) -> bool:
+    """Whether the column holds numbers, dates or durations, as opposed to labels."""
+    return is_numeric(values) or _is_time(values)
+
+
 def _amounts(values: pd.Series) -> Array:
     """Numbers as floats; dates and durations in days."""
     if _is_time(values):
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.start_time
         if values.dtype.kind != "m" and pd.api.types.infer_dtype(values) != "timedelta":
-            values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
+            # In microseconds, since nanoseconds end in the year 2262.
+            values = pd.to_datetime(values, utc=True).dt.as_unit("us") - pd.Timestamp("1970-01-01", tz="UTC")
         values = pd.to_timedelta(values).dt.total_seconds() / 86_400
     return numbers(values, "covariate")
 
@@ -106,8 +139,10 @@ def _coding(values: pd.Series) -> Amount | Category:
     name, missing = values.name, values.isna()
     if missing.all():
         raise ValueError(f"The covariate {name!r} is missing in every row. Leave it out.")
-    if is_numeric(values) or _is_time(values):
+    if is_amount(values):
         return Amount(name, float(np.nanmedian(_amounts(values))), bool(missing.any()))
+    if not pd.api.types.is_hashable(example := values[~missing].iloc[0]):
+        raise ValueError(f"The covariate {name!r} holds lists, such as {example!r}. Give each item a column.")
     counts = values.value_counts().loc[lambda counts: counts > 0]
     if not isinstance(values.dtype, pd.CategoricalDtype):
         _refuse_numbers_as_text(name, counts)

@@ -1,6 +1,6 @@
 """Reading columns from a user's table, with errors that name the cause."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,13 +10,18 @@ import pandas as pd
 from rieszlib._types import Array, Column
 
 MAX_DISCRETE_VALUES = 20  # a numeric column with more distinct values is continuous
+MIN_ROWS_A_LEVEL = 10  # for an interval of what happens at that level
 
 
 def as_table(data: Any) -> pd.DataFrame:
-    """A DataFrame as it is, or a 2-d array as a table whose columns are named 0, 1, ..."""
-    if not isinstance(data, pd.DataFrame):
+    """A DataFrame of our own, from a pandas, polars or pyarrow table, or from a 2-d array with columns 0, 1, ..."""
+    if isinstance(data, pd.DataFrame):
+        data = data.copy(deep=False)
+    elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+        data = pd.DataFrame.from_arrow(data)
+    else:
         if np.ndim(data) != 2:
-            raise TypeError(f"Expected a pandas DataFrame or a 2-d array, not {type(data).__name__}.")
+            raise TypeError(f"Expected a pandas, polars or pyarrow table, or a 2-d array, not {type(data).__name__}.")
         data = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
     if not len(data):
         raise ValueError("The table has no rows.")
@@ -60,7 +65,8 @@ def numbers(values: pd.Series, role: str) -> Array:
     if not is_numeric(values) and values.notna().any():
         text = values.dropna()
         example = text.iloc[pd.to_numeric(text, errors="coerce").isna().argmax()]
-        raise ValueError(f"The {role} {values.name!r} must be numeric, but holds {example!r}. Convert it to numbers.")
+        remedy = "Say which label counts as 1, by recoding it." if text.nunique() == 2 else "Convert it to numbers."
+        raise ValueError(f"The {role} {values.name!r} must be numeric, but holds {example!r}. {remedy}")
     result = values.to_numpy(dtype=float, na_value=np.nan)
     if infinite := int(np.isinf(result).sum()):
         raise ValueError(f"The {role} {values.name!r} is infinite in {infinite} rows. Mend or drop them.")
@@ -100,6 +106,11 @@ def is_ordered(values: pd.Series) -> bool:
 def is_discrete(values: pd.Series) -> bool:
     """Whether the column has levels, as opposed to amounts."""
     return not is_numeric(values) or values.nunique() <= MAX_DISCRETE_VALUES
+
+
+def row_values(function: Callable[[pd.DataFrame], Any], data: pd.DataFrame, what: str) -> Array:
+    """What a user's function gives for each row. It gets a copy of the table, which it may write to."""
+    return per_row(function(data.copy(deep=False)), data, what)
 
 
 def per_row(values: Any, data: pd.DataFrame, what: str) -> Array:

@@ -1,7 +1,8 @@
 """Estimands: targets θ = E[m(W; g)] / E[share] with m linear in the regression g."""
 
 from rieszlib.estimands.base import Estimand, Point, Terms
-from rieszlib.estimands.doses import AdditiveShift, AverageDerivative, LocalShift, StochasticIntervention
+from rieszlib.estimands.derivative import AverageDerivative
+from rieszlib.estimands.doses import AdditiveShift, LocalShift, StochasticIntervention
 from rieszlib.estimands.functional import Functional
 from rieszlib.estimands.levels import ATE, ATT, LATE, TSM, PolicyValue
 

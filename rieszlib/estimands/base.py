@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column, HoldsFunctions
+from rieszlib.data.doses import DoseScale
 from rieszlib.data.table import show
 from rieszlib.from_r import on_tables
 
@@ -24,13 +25,33 @@ class Point(NamedTuple):
 class Terms:
     """m(W; g) = share · (offset + Σ weight · g(point)), and θ = E[m] / E[share].
 
-    ``notes`` are sentences that the result should show.
+    ``notes`` are sentences that the result should show. On the ``scale``, if there is one, the dose is easier to learn.
     """
 
     points: Sequence[Point]
     offset: Array | float = 0.0
     share: Array | float = 1.0
     notes: Sequence[str] = ()
+    scale: DoseScale | None = None
+
+    def matches(self, other: Terms) -> bool:
+        """Whether both average over the same rows, and have the same points with the same weights."""
+        if len(self.points) != len(other.points) or not same_values(self.share, other.share):
+            return False
+        return all(
+            same_values(ours.weight, theirs.weight)
+            and ours.changes.keys() == theirs.changes.keys()
+            and all(same_values(ours.changes[name], theirs.changes[name]) for name in ours.changes)
+            for ours, theirs in zip(self.points, other.points, strict=True)
+        )
+
+
+def same_values(first: Any, second: Any) -> bool:
+    """Numbers up to rounding, and labels exactly."""
+    first, second = np.asarray(first), np.asarray(second)
+    if first.dtype.kind == second.dtype.kind == "f":
+        return bool(np.allclose(first, second, rtol=1e-9, atol=0))
+    return bool(np.all(first == second))
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,11 +74,17 @@ class Estimand(ABC, HoldsFunctions):
         """Check that the table can answer, and fix the settings that depend on it."""
         return self
 
+    def rules(self, data: pd.DataFrame) -> dict[str, Any]:
+        """By name, the values for each row that must follow from its treatment and covariates alone."""
+        return {"share": self.terms(data, np.random.default_rng(0)).share}
+
     def __str__(self) -> str:
         return f"{type(self).__name__}: {self.formula}"
 
     def __repr__(self) -> str:
-        given = [(f.name, getattr(self, f.name)) for f in fields(self) if getattr(self, f.name) is not f.default]
+        given = [
+            (f.name, getattr(self, f.name)) for f in fields(self) if f.repr and getattr(self, f.name) is not f.default
+        ]
         return f"{type(self).__name__}({', '.join(f'{name}={describe(value)}' for name, value in given)})"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

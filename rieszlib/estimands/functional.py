@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
-from rieszlib.data.table import complete_column, is_discrete, listing, per_row, show, suggest
+from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, is_discrete, listing, row_values, show, suggest
 from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.levels import treatment_levels
 
@@ -25,7 +25,8 @@ class Functional(Estimand):
     """Any target E[m(g, data)] with m linear in g.
 
     ``m`` calls ``g`` on the table, or on copies with some columns changed, and returns one number a row.
-    It may read any column, the outcome too. ``given`` maps the table to the rows to average over.
+    It may read any column, the outcome too. ``given`` picks the rows to average over, from the treatment and the
+    covariates. It may read another column only to pick a target population, whose rows have no outcome.
 
     >>> ate = Functional(lambda g, d: g(d.assign(a=1)) - g(d.assign(a=0)))
     >>> att = Functional(lambda g, d: d.y - g(d.assign(a=0)), given=lambda d: d.a == 1)
@@ -52,13 +53,13 @@ class Functional(Estimand):
 
     def _refuse_sample_summaries(self, data: pd.DataFrame, points: Sequence[Point]) -> None:
         """Weights scaled by a mean of the table would get the standard error of a known constant."""
-        count = 2 * len(data) // 3
+        some = np.flatnonzero(np.random.default_rng(0).random(len(data)) < 2 / 3)
         try:
-            fewer = self._trace(data.iloc[:count]).points
+            fewer = self._trace(data.iloc[some]).points
         except ValueError, IndexError:  # m holds arrays of the table's length
             return
         for whole, part in zip(points, fewer, strict=False):
-            before = np.asarray(whole.weight)[:count]
+            before = np.asarray(whole.weight)[some]
             if before.any() and np.mean(~np.isclose(before, part.weight, 1e-6, 0)[before != 0]) > 0.5:
                 raise ValueError(
                     "m mixes rows: its weights use a summary of the table, such as a mean, whose own error would "
@@ -69,8 +70,11 @@ class Functional(Estimand):
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
         return self._trace(data)
 
+    def rules(self, data: pd.DataFrame) -> dict[str, Any]:
+        return {} if self.given is None else {"given": row_values(self.given, data, "given")}
+
     def _trace(self, data: pd.DataFrame) -> Terms:
-        share = np.ones(len(data), bool) if self.given is None else per_row(self.given(data), data, "given")
+        share = np.ones(len(data), bool) if self.given is None else row_values(self.given, data, "given")
         if not np.isin(share, (0, 1)).all():
             raise ValueError("given must return True or False for each row.")
         share = share.astype(bool)
@@ -139,9 +143,9 @@ def _changes(data: pd.DataFrame, table: pd.DataFrame) -> dict[Column, Any]:
 
 
 def _refuse_atoms(name: Column, new: pd.Series, observed: pd.Series) -> None:
-    """g at one exact value of a continuous column has no representer."""
+    """g at one exact value of a continuous column has no representer, unless many rows have that value."""
     value, share = next(iter(new.value_counts(normalize=True).items()))
-    if share > 0.25 and share > 10 * np.mean(observed == value):
+    if share > 0.25 and np.sum(observed == value) < MIN_ROWS_A_LEVEL:
         raise ValueError(
             f"m sets {name!r} to exactly {show(value)} in {share:.0%} of the rows, but that column is "
             "continuous. Use AdditiveShift, AverageDerivative or StochasticIntervention."

@@ -8,18 +8,28 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Column
-from rieszlib.data.table import complete_column, is_discrete, is_ordered, levels, listing, per_row, show
+from rieszlib.data.table import (
+    MIN_ROWS_A_LEVEL,
+    complete_column,
+    is_discrete,
+    is_ordered,
+    levels,
+    listing,
+    row_values,
+    show,
+)
 from rieszlib.estimands.base import Estimand, Point, Terms
 
 
 def treatment_levels(data: pd.DataFrame, treatment: Column, wanted: Iterable[Any] = ()) -> list[Any]:
     """The levels of a discrete treatment, which must include the ``wanted`` ones."""
     values = complete_column(data, treatment, "treatment")
-    if not is_discrete(values):
+    wanted, counts = list(wanted), values.value_counts().to_dict()
+    if not is_discrete(values) and not (wanted and all(counts.get(level, 0) >= MIN_ROWS_A_LEVEL for level in wanted)):
         raise ValueError(
-            f"The treatment {treatment!r} is continuous ({values.nunique():,} values), so the effect of one "
-            "level cannot be learned. Use AdditiveShift, AverageDerivative or StochasticIntervention, or if "
-            "the values are codes, convert them with .astype('category')."
+            f"The treatment {treatment!r} is continuous ({len(counts):,} values), so a level can be asked about only "
+            f"if it is named and at least {MIN_ROWS_A_LEVEL} rows have it. Use AdditiveShift, AverageDerivative or "
+            "StochasticIntervention, or if the values are codes, convert them with .astype('category')."
         )
     found = levels(values)
     if len(found) < 2:
@@ -121,11 +131,14 @@ class PolicyValue(Estimand):
     def bind(self, data: pd.DataFrame) -> Self:
         if not callable(self.policy):
             raise TypeError("policy must be a function of the table. For one level in every row, use TSM.")
-        treatment_levels(data, self.treatment, pd.unique(per_row(self.policy(data), data, "policy")))
+        treatment_levels(data, self.treatment, pd.unique(row_values(self.policy, data, "policy")))
         return self
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
-        return Terms([Point(1, {self.treatment: per_row(self.policy(data), data, "policy")})])
+        return Terms([Point(1, {self.treatment: row_values(self.policy, data, "policy")})])
+
+    def rules(self, data: pd.DataFrame) -> dict[str, Any]:
+        return {"policy": row_values(self.policy, data, "policy")}
 
     @property
     def formula(self) -> str:

@@ -10,16 +10,24 @@ import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
 
-from rieszlib._types import Array
+from rieszlib._types import Array, Column
+from rieszlib.data.encoding import Coding
 from rieszlib.data.table import as_table
 from rieszlib.estimands import Estimand
+from rieszlib.estimation.absorbing import Absorber, level_codings
+from rieszlib.estimation.clumps import clustered_by_dose
+from rieszlib.estimation.copies import refuse_copies_of_outcome, refuse_repeated_rows
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.overlap import require_support
+from rieszlib.estimation.levels_to_absorb import levels_to_absorb
+from rieszlib.estimation.overlap import require_doses_that_occur, require_support
+from rieszlib.estimation.rules import require_rules_of_covariates
 from rieszlib.folds import Folds, seed_from
 from rieszlib.inference.diagnostics import diagnose
+from rieszlib.inference.events import Events
 from rieszlib.inference.result import Fit, Result
 from rieszlib.inference.scores import Scores
 from rieszlib.rows import Rows
+from rieszlib.workers import Workers, one_core
 
 MAX_REPEATS = 1_000
 
@@ -36,21 +44,50 @@ class Repeat:
 
 
 class Analysis:
+    """``needs_every_point`` is false where a model supplies g away from the observed doses. ``adapts`` is false where
+    the user's own models must see the covariates as they are.
+    """
+
     def __init__(
-        self, inputs: Inputs, estimand: Estimand, folds: Any, repeats: Any, double: bool, random_state: Any, n_jobs: Any
+        self,
+        inputs: Inputs,
+        estimand: Estimand,
+        folds: Any,
+        repeats: Any,
+        double: bool,
+        random_state: Any,
+        n_jobs: Any,
+        needs_every_point: bool = True,
+        adapts: bool = True,
     ) -> None:
         self.inputs, self.double, seed = inputs, double, seed_from(random_state)
-        self.rows = Rows.build(inputs.data, inputs.covariates, estimand, seed, inputs.weights, ~np.isnan(inputs.y))
-        inputs.require_distinct([name for name in self.rows.layout.treatments if name == inputs.outcome])
-        whole = Folds.whole(
-            self.rows.strata, inputs.cluster, seed, effective_n_jobs(-1 if n_jobs is None else int(n_jobs))
-        )
-        self.splits = list(_splits(whole, folds, repeats, double, inputs))
-        self.workers = whole.workers
-        with self.workers.running():
+        self.workers = Workers(effective_n_jobs(-1 if n_jobs is None else int(n_jobs)))
+        absorbed: dict[Column, Array] = {}
+
+        def codings(treatments: list[Column]) -> Sequence[Coding]:
+            inputs.require_distinct([name for name in treatments if name == inputs.outcome])
+            absorbed.update(levels_to_absorb(inputs, treatments, optional=adapts))
+            return level_codings(inputs, treatments, absorbed)
+
+        with one_core():
+            observed = ~np.isnan(inputs.y)
+            self.rows = Rows.build(
+                inputs.data, inputs.covariates, estimand, seed, inputs.weights, observed, None, codings
+            )
+            if inputs.cluster is None and not absorbed:
+                inputs = self.inputs = clustered_by_dose(inputs, self.rows, folds)
+            whole = replace(Folds.whole(self.rows.strata, inputs.cluster, seed), workers=self.workers)
+            self.splits = list(_splits(whole, folds, repeats, double, inputs))
+            require_rules_of_covariates(self.rows)
+            refuse_copies_of_outcome(self.rows, inputs.y, inputs.outcome)
+            if inputs.cluster is None and not absorbed:
+                refuse_repeated_rows(self.rows, inputs.y)
             require_support(self.rows, whole)
-        _require_variation(self.rows, inputs)
-        _require_every_arm(self.rows, *(folds for split in self.splits for folds in split))
+            if needs_every_point:
+                require_doses_that_occur(self.rows)
+            _require_variation(self.rows, inputs)
+            _require_every_arm(self.rows, *(folds for split in self.splits for folds in split))
+            self.absorber = Absorber(self.rows, absorbed, inputs.cluster)
 
     def result(
         self, route: Callable[[Folds, Folds], Repeat], name: str, title: str, method: str, call: partial[Result]
@@ -66,12 +103,12 @@ class Analysis:
             first, *others = self.workers.map(repeat, range(len(self.splits)), heavy=False)
             scores = [first.scores, *others]
             diagnosis = diagnose(self.rows, first.alpha, self.inputs.cluster)
-        notes = [*self.inputs.notes(), *self.rows.terms.notes, *first.notes]
+        notes = [*self.inputs.notes(), *self.absorber.notes(), *self.rows.terms.notes, *first.notes]
         notes += [diagnosis.findings[topic] for topic in diagnosis.findings.keys() & {"overlap"}]
         count = len(self.splits[0][0])
         facts = ["no cross-fitting" if count == 1 else f"{count} folds", *["double cross-fitting"] * bool(self.double)]
         facts += [*[f"{len(scores)} repeats"] * (len(scores) > 1), *first.facts]
-        refit = partial(call, data=as_table(call.keywords["data"]).copy(deep=False))
+        refit = partial(call, data=as_table(call.keywords["data"]))
         fit = Fit(name, title, method, facts, scores, diagnosis, first.history, refit)
         return Result.of(fit, self.inputs.sample(self.rows), notes)
 
@@ -94,10 +131,10 @@ def _splits(whole: Folds, folds: Any, repeats: Any, double: bool, inputs: Inputs
 
 
 def _require_variation(rows: Rows, inputs: Inputs) -> None:
-    """With no events where the estimand looks, the interval would have no width."""
+    """An amount that is constant where the estimand looks would get no width. Events have a variance of their own."""
     arm = rows.sites.arm * rows.separate_arms
     seen = inputs.y[np.isin(arm[: rows.n], arm[rows.c != 0]) & rows.observed]
-    if len(seen) and not np.ptp(seen):
+    if len(seen) and not np.ptp(seen) and Events.in_outcome(inputs.y) is None:
         raise ValueError(
             f"The outcome {inputs.outcome!r} is {seen[0]:g} in all {len(seen)} rows at the levels that the estimand "
             "sets, so the data show nothing of its spread."

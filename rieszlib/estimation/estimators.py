@@ -5,6 +5,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from rieszlib._types import Array
+from rieszlib.estimation.absorbing import Absorber
+from rieszlib.inference.events import Events
 from rieszlib.inference.scores import Scores
 from rieszlib.learners.base import Members
 from rieszlib.rows import Rows
@@ -12,7 +14,7 @@ from rieszlib.rows import Rows
 METHODS = ("plug-in", "weighted", "one-step", "tmle")
 
 
-def scores(rows: Rows, g: Array, alpha: Array, widening: float, members: Members) -> Scores:
+def scores(rows: Rows, g: Array, alpha: Array, widening: float, members: Members, absorber: Absorber) -> Scores:
     """``rows`` is the regression problem. The offset belongs to every estimate."""
     assert rows.outcome is not None
     y, n = rows.outcome, rows.n
@@ -22,10 +24,13 @@ def scores(rows: Rows, g: Array, alpha: Array, widening: float, members: Members
     def debiased(g: Array) -> Array:
         return offset + rows.m(g) + weight * (y - g[:n])
 
-    numerators = (offset + rows.m(g), offset + weight * y, debiased(g), debiased(targeted(rows, g, alpha)))
-    residual, shares = np.where(rows.observed, y - g[:n], 0.0), dict.fromkeys(METHODS, share)
-    unseen = (widening - 1) * weight * residual + _disagreement(rows, g, alpha, members)
-    return Scores(dict(zip(METHODS, numerators, strict=True)), shares, weight, rows.m(alpha), residual, unseen)
+    disagreement = _disagreement(rows, g, alpha, members)
+    g, g_targeted = (absorber.with_effects(rows, each) for each in (g, targeted(rows, g, alpha)))
+    numerators = (offset + rows.m(g), offset + weight * y, debiased(g), debiased(g_targeted))
+    residual = np.where(rows.observed, y - g[:n], 0.0)
+    events = Events.in_outcome(np.where(rows.observed, y, np.nan))
+    unseen = (widening - 1) * weight * residual + weight * absorber.shrinkage(residual) + disagreement
+    return Scores(dict(zip(METHODS, numerators, strict=True)), share, weight, rows.m(alpha), residual, unseen, events)
 
 
 def _disagreement(rows: Rows, g: Array, alpha: Array, members: Members) -> Array:

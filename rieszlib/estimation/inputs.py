@@ -34,6 +34,8 @@ class Inputs:
     cluster: Array | None
     index: pd.Index  # of all the user's rows
     kept: Array
+    cluster_column: Column | None
+    found: Sequence[str] = ()  # notes on what the data showed of their own design
 
     @classmethod
     def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any) -> Self:
@@ -66,6 +68,7 @@ class Inputs:
             groups,
             data.index,
             kept,
+            cluster if np.ndim(cluster) == 0 else None,
         )
 
     def require_distinct(self, treatments: Sequence[Column]) -> None:
@@ -81,13 +84,13 @@ class Inputs:
 
     def notes(self) -> list[str]:
         """What was missing, and what was done about it."""
-        notes = []
+        notes = [*self.found]
         if has_two_labels(self.data[self.outcome]):
             notes.append("The outcome counts {!r} as 0 and {!r} as 1.".format(*levels(self.data[self.outcome])))
         if missing := int(np.isnan(self.y).sum()):
             notes.append(
-                f"{missing:,} rows have no outcome. They are adjusted for as missing at random, so the "
-                "target still includes them."
+                f"{missing:,} rows have no outcome. They are adjusted for as missing at random, which is wrong if "
+                "follow-up ended before an event: a censored time needs a survival analysis."
             )
         gaps = self.data[self.covariates].isna()
         if count := int(gaps.any(axis=1).sum()):

@@ -4,14 +4,16 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from rieszlib._types import Array
+from rieszlib.data.doses import COARSE_GAP, nearest, on_a_grid
+from rieszlib.data.table import MAX_DISCRETE_VALUES, MIN_ROWS_A_LEVEL, is_numeric, numbers
 from rieszlib.folds import Folds
 from rieszlib.learners.dictionary import Scaler
 from rieszlib.rows import Rows
 
 MIN_ROWS = 20
-MIN_ROWS_AN_ARM = 10
 MIN_CLUSTERS_AN_ARM = 4
 SEPARATED = 0.9  # the share of an arm's evaluation points that lie beyond all of its rows
+MAX_SHARE_OFF_GRID = 0.02
 SAMPLE = 4_000  # rows that the linear checks look at
 MAX_CHECKED_COLUMNS = 200
 MIN_SHORTFALL = 1.3  # of E[2m(α) − α²] over E[α²], which are equal for the true representer
@@ -30,6 +32,28 @@ def require_support(rows: Rows, folds: Folds) -> None:
             _check_arm(rows, folds, arm)
     elif rows.layout.moved.sum() == 1 and len(rows.sites) > rows.n:
         _check_dose(rows)
+
+
+def require_doses_that_occur(rows: Rows) -> None:
+    """Where only some doses occur, no row says anything of the others, however many rows there are."""
+    size = np.abs(rows.C[rows.n :])
+    for name in rows.layout.treatments if size.any() else ():
+        values = rows.sites.data[name]
+        if not is_numeric(values) or not on_a_grid(doses := numbers(values, "treatment")):
+            continue
+        grid, counts = np.unique(doses, return_counts=True)
+        new, old = rows.sites.changes[name][rows.n :].astype(float), doses[rows.sites.unit[rows.n :]]
+        # In a thin tail, a dose may be absent by chance.
+        from_many = (counts[nearest(old, grid)] >= MIN_ROWS_A_LEVEL) | (len(grid) <= MAX_DISCRETE_VALUES)
+        is_off = from_many & (np.abs(new - grid[nearest(new, grid)]) > COARSE_GAP / 2 * doses.std())
+        if (share := size @ is_off / size.sum()) > MAX_SHARE_OFF_GRID:
+            example = np.sort(new[is_off])[is_off.sum() // 2]
+            where = "off the grid of" if grid[0] < example < grid[-1] else "past the end of"
+            raise ValueError(
+                f"The estimand moves {share:.0%} of the rows {where} the values of {name!r}, to doses that never "
+                f"occur, such as {example:g}. Use AdditiveShift by a whole step with "
+                f"bounds=({grid[0]:g}, {grid[-1]:g}), or ATE between two of the values."
+            )
 
 
 def _require_reach(rows: Rows, alpha: Array) -> None:
@@ -62,8 +86,8 @@ def check_reach(rows: Rows, alpha: Array) -> tuple[float, list[str]]:
     ]
 
 
-def _sample(index: Array) -> Array:
-    return np.sort(np.random.default_rng(0).permutation(index)[:SAMPLE])
+def _sample(index: Array, size: int = SAMPLE) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(index)[:size])
 
 
 def _beyond(observed: Array, points: Array, weights: Array) -> Array:
@@ -74,10 +98,10 @@ def _beyond(observed: Array, points: Array, weights: Array) -> Array:
 def _check_arm(rows: Rows, folds: Folds, arm: int) -> None:
     sites, label = rows.sites, rows.layout.label(arm)
     own = np.flatnonzero((sites.arm == arm) & (rows.D > 0))
-    if len(own) < MIN_ROWS_AN_ARM:
+    if len(own) < MIN_ROWS_A_LEVEL:
         raise ValueError(
             f"Only {len(own)} of {rows.n} rows have {label} and an outcome, against {rows.observed.sum() - len(own)} "
-            f"at other levels. An interval needs at least {MIN_ROWS_AN_ARM}."
+            f"at other levels. An interval needs at least {MIN_ROWS_A_LEVEL}."
         )
     if (clusters := len(np.unique(folds.cluster[own]))) < MIN_CLUSTERS_AN_ARM:
         raise ValueError(
@@ -131,7 +155,7 @@ def _refuse_derived_covariates(rows: Rows) -> None:
     """A covariate that is a smooth function of the dose, or its product with another, would not move with it."""
     if rows.layout.moved.sum() != 1:
         return
-    sample = _sample(np.arange(rows.n))[:600]
+    sample = _sample(np.arange(rows.n), 600)
     dose, X = rows.sites.dose[sample], rows.sites.X[sample]
     columns = np.flatnonzero(~rows.layout.moved & (np.ptp(X, axis=0) > 0))[:MAX_CHECKED_COLUMNS]
     if not dose.std() or not len(columns) or len(sample) < 2 * len(columns) + 20:

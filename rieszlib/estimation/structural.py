@@ -10,6 +10,7 @@ import pandas as pd
 from rieszlib._types import Column
 from rieszlib.data.table import complete_column, show, suggest
 from rieszlib.estimands import ATE, AverageDerivative
+from rieszlib.estimands.derivative import STEP_IN_STANDARD_DEVIATIONS, Window
 from rieszlib.estimands.doses import require_dose
 from rieszlib.estimation.analysis import Analysis
 from rieszlib.estimation.inputs import Inputs
@@ -107,7 +108,7 @@ def structural(
         )
     # The matching estimand supplies the checks, and the points at which diagnose looks at the representer.
     twin = ATE(treatment, treated).bind(inputs.data) if binary else _slope_in(treatment, inputs.data)
-    analysis = Analysis(inputs, twin, folds, repeats, False, random_state, n_jobs)
+    analysis = Analysis(inputs, twin, folds, repeats, False, random_state, n_jobs, needs_every_point=False)
 
     from rieszlib.networks.derivatives import Calculus
     from rieszlib.networks.structural import StructuralNetworks
@@ -130,7 +131,7 @@ def structural(
     )
     if hessian == "auto":
         hessian = "propensity" if binary else "learned"
-    route = StructuralRoute(networks, rows, doses, hessian, classifier, parameters)
+    route = StructuralRoute(networks, rows, analysis.absorber, doses, hessian, classifier, parameters)
     what = "E[H(T, θ(X))] for {y}" if callable(target) else TARGETS[target]
     levels = f" ({show(twin.treated)} against {show(twin.control)})" if isinstance(twin, ATE) else ""
     title = f"Structural model, {name} family: {what.format(t=f'{treatment}{levels}', y=outcome)}"
@@ -140,4 +141,5 @@ def structural(
 def _slope_in(treatment: Column, data: pd.DataFrame) -> AverageDerivative:
     """The model supplies the slope, so the dose may lie on a grid."""
     doses = require_dose(AverageDerivative(treatment), data, treatment)
-    return AverageDerivative(treatment, step=0.1 * float(doses.std()))
+    step = STEP_IN_STANDARD_DEVIATIONS * float(doses.std())
+    return AverageDerivative(treatment, step=step, window=Window(step, scale=None, grid=None))

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array
+from rieszlib.estimation.absorbing import Absorber
 from rieszlib.estimation.analysis import Repeat
 from rieszlib.estimation.overlap import check_reach
 from rieszlib.folds import Folds
+from rieszlib.inference.events import Events
 from rieszlib.inference.scores import Scores
 from rieszlib.learners.base import Diverged
 from rieszlib.learners.propensity import PropensityRiesz
@@ -39,6 +41,7 @@ class Nuisances:
 class StructuralRoute:
     networks: StructuralNetworks
     rows: Rows
+    absorber: Absorber
     doses: Array  # at the sites
     hessian: Any
     classifier: Any
@@ -69,10 +72,18 @@ class StructuralRoute:
         if (share := np.mean(conditions > ILL_CONDITIONED)) > 0.05:
             notes.append(f"Λ(x) is near singular in {share:.0%} of the rows: the treatment or outcome hardly varies.")
 
-        weight, residual = alpha[: rows.n] * rows.observed, (y - calculus.mean(t, theta)) * rows.observed
+        g = calculus.mean(self.doses, theta[unit])
+        if self.absorber.absorbed and is_on_mean:  # on another scale, the levels enter through their means alone
+            alpha = effect = self.absorber.balanced(alpha)
+            g = self.absorber.with_effects(rows.regression(y), g)
+            numerators["one-step"] = value + alpha[: rows.n] * (y - g[: rows.n]) * rows.observed
+        weight, residual = alpha[: rows.n] * rows.observed, (y - g[: rows.n]) * rows.observed
         m_alpha = rows.m(alpha) if is_on_mean and calculus.binary else weight**2
-        shares = dict.fromkeys(numerators, np.ones(rows.n))
-        scores = Scores(numerators, shares, weight, m_alpha, residual, (widening - 1) * weight * residual)
+        events = Events.in_outcome(np.where(rows.observed, y, np.nan))
+        if events and not is_on_mean:
+            events = replace(events, skewed=False)
+        unseen = (widening - 1) * weight * residual + is_on_mean * weight * self.absorber.shrinkage(residual)
+        scores = Scores(numerators, np.ones(rows.n), weight, m_alpha, residual, unseen, events)
         conditioning = (
             f"condition numbers of {np.median(conditions):.3g} at the median and {conditions.max():.3g} at most"
         )

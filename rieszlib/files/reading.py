@@ -40,8 +40,8 @@ def read_table(
     """A CSV or TSV file (also gzipped), or an Excel, Parquet, Stata, SPSS or SAS file, as a DataFrame.
 
     Title rows, empty rows and spaces around cells are dropped. Value labels become ordered categories, and so does a
-    yes/no column in any letter case. Most files need no argument. Where one is ambiguous, the error names the
-    argument that settles it.
+    yes/no column in any letter case; two other labels have an order only if their codes are 0 and 1. Most files
+    need no argument. Where one is ambiguous, the error names the argument that settles it.
 
     Parameters
     ----------
@@ -148,11 +148,17 @@ def _read_labelled(path: Path, reader: str, encoding: str | None) -> tuple[pd.Da
 
 
 def _with_labels(codes: pd.Series, labels: dict[Any, str], conventions: Conventions, forced: bool) -> pd.Series:
-    """Categories in the order of their codes. A column of amounts with a few labelled values stays numbers."""
+    """Categories in the order of their codes. A column of amounts with a few labelled values stays numbers.
+
+    Two codes have an order only if they are 0 and 1: with 1 and 2, either may be the treatment or the event.
+    """
     present = sorted(codes.dropna().unique())
-    if forced or all(code in labels for code in present):
+    labelled = [code in labels for code in present]
+    either_way = len(present) == 2 and present != [0, 1]
+    if forced or all(labelled) or (either_way and any(labelled)):
         text = {code: labels.get(code, show(code)).strip() for code in present}
-        return as_yes_no(codes.map(text).astype(pd.CategoricalDtype(list(dict.fromkeys(text.values())), ordered=True)))
+        categories = pd.CategoricalDtype(list(dict.fromkeys(text.values())), ordered=not either_way)
+        return as_yes_no(codes.map(text).astype(categories))
     for code in (code for code in present if NO_ANSWER.search(labels.get(code, "")) and conventions.missing is None):
         raise ValueError(
             f"In the column {codes.name!r}, {show(code)} is labelled {labels[code]!r}, and would count as an amount. "

@@ -34,7 +34,7 @@ class Displayed(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
-def rounded(tidy: pd.DataFrame) -> pd.DataFrame:
+def rounded(tidy: pd.DataFrame, null: float) -> pd.DataFrame:
     """A result's row, with as many decimals as show three digits of its standard error."""
     row = tidy.iloc[0]
     size = row["std_error"] if row["std_error"] > 0 else abs(row["estimate"]) / 10 or 1.0
@@ -46,6 +46,6 @@ def rounded(tidy: pd.DataFrame) -> pd.DataFrame:
         cells |= {
             "std. error": text["std_error"],
             "95% interval": f"[{text['conf_low']}, {text['conf_high']}]",
-            "p-value": p_value,
+            f"p-value against {null:g}" if null else "p-value": p_value,
         }
     return pd.DataFrame({f"  {name}": cell for name, cell in cells.items()}, tidy.index)

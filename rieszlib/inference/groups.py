@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from rieszlib._types import Array, Column
 from rieszlib.data.encoding import Category, Encoder
@@ -24,7 +25,7 @@ def simultaneous(results: Mapping[Any, Result], level: float = 0.95) -> pd.DataF
     """Several results on the same rows, such as a curve of shifts, with a band that covers all at once.
 
     The table has `Result.tidy`'s columns, then ``band_low`` and ``band_high``. The band's width comes from
-    the largest of the correlated t statistics.
+    the largest of the correlated statistics, and each result keeps its own degrees of freedom.
 
     >>> design = rl.datasets.make_binary(500, n_covariates=5)
     >>> roles = {"outcome": "y", "covariates": design.covariates}
@@ -39,18 +40,21 @@ def simultaneous(results: Mapping[Any, Result], level: float = 0.95) -> pd.DataF
     for part in parts[1:]:
         parts[0]._sample.require_same(part._sample)
     table = pd.concat([part.tidy(level) for part in parts]).set_axis(pd.Index(list(results), tupleize_cols=False))
-    usable = [part for part in parts if part.std_error > 0]
-    critical = 0.0
-    if usable:
-        units = np.array([part._sample.contributions(part._influences.mean(0, keepdims=True))[0] for part in usable])
-        units /= np.linalg.norm(units, axis=1, keepdims=True)
-        spectrum, vectors = np.linalg.eigh(units @ units.T)
-        rng, dof = np.random.default_rng(0), min(part._dof for part in usable)
-        draws = rng.normal(size=(DRAWS, len(usable))) @ (vectors * np.sqrt(np.maximum(spectrum, 0))) @ vectors.T
-        scale = np.sqrt(rng.chisquare(dof, DRAWS) / dof) if np.isfinite(dof) else 1.0
-        critical = float(np.quantile(np.abs(draws).max(1) / scale, level))
-    margin = np.maximum(critical * table["std_error"], table["conf_high"] - table["estimate"])
-    return table.assign(band_low=table["estimate"] - margin, band_high=table["estimate"] + margin)
+    usable = [part._uncertainty.contributions.mean(0) for part in parts if part.std_error > 0]
+    pointwise = max(level, _pointwise_level(np.array(usable), level)) if len(usable) > 1 else level
+    low, high = np.transpose([part.conf_int(pointwise) for part in parts])
+    return table.assign(band_low=low, band_high=high)
+
+
+def _pointwise_level(contributions: Array, level: float) -> float:
+    """The level for each of some correlated intervals at which all cover at once."""
+    units = contributions / np.maximum(np.linalg.norm(contributions, axis=1, keepdims=True), 1e-300)
+    correlations = units @ units.T
+    np.fill_diagonal(correlations, 1)
+    spectrum, vectors = np.linalg.eigh(correlations)
+    root = (vectors * np.sqrt(np.maximum(spectrum, 0))) @ vectors.T
+    draws = np.random.default_rng(0).normal(size=(DRAWS, len(units))) @ root
+    return float(2 * ndtr(np.quantile(np.abs(draws).max(1), level)) - 1)
 
 
 def by(result: Result, column: Column | Callable[[pd.DataFrame], Any], level: float) -> pd.DataFrame:
@@ -70,10 +74,11 @@ def by(result: Result, column: Column | Callable[[pd.DataFrame], Any], level: fl
         inside = codes == code
         (part,) = _regress(result, inside[:, None] * 1.0)
         if any(np.any(signs) and np.sum(signs[inside]) < MIN_GROUP_ROWS for signs in (alpha > 0, alpha < 0)):
-            part = replace(part, _influences=part._influences * np.nan)
-        parts[row_name(label)] = replace(part, _dof=sample.degrees_of_freedom(inside))
+            note = f"No standard error: an arm has under {MIN_GROUP_ROWS} rows."
+            part = replace(part, _uncertainty=part._uncertainty.unknown(), notes=[note])
+        parts[row_name(label)] = part
     rows = np.bincount(np.where(codes < 0, len(found), codes))
-    return simultaneous(parts, level).assign(rows=rows).rename_axis(groups.name)
+    return _with_notes(simultaneous(parts, level).assign(rows=rows), parts).rename_axis(groups.name)
 
 
 def project(result: Result, columns: Column | Sequence[Column], level: float) -> pd.DataFrame:
@@ -87,7 +92,14 @@ def project(result: Result, columns: Column | Sequence[Column], level: float) ->
         raise ValueError(f"project takes at most {MAX_TERMS} terms, and these columns make {len(names):,}.")
     if np.linalg.matrix_rank(basis / np.maximum(np.linalg.norm(basis, axis=0), 1e-300)) < len(names):
         raise ValueError(f"{listing(table.columns)} are constant or collinear. Leave one out.")
-    return simultaneous(dict(zip(names, _regress(result, basis), strict=True)), level).rename_axis("term")
+    parts = dict(zip(names, _regress(result, basis), strict=True))
+    return _with_notes(simultaneous(parts, level), parts).rename_axis("term")
+
+
+def _with_notes(table: pd.DataFrame, parts: Mapping[Any, Result]) -> pd.DataFrame:
+    """With a column of reasons, if some line has no standard error."""
+    notes = [" ".join(part.notes) for part in parts.values()]
+    return table.assign(note=notes) if any(notes) else table
 
 
 def _covariates(result: Result, columns: list[Column], what: str) -> pd.DataFrame:
@@ -107,20 +119,4 @@ def _covariates(result: Result, columns: list[Column], what: str) -> pd.DataFram
 
 
 def _regress(result: Result, basis: Array) -> list[Result]:
-    """The β that solves E[b(numerator − share · b′β)] = 0, as one result a term."""
-    fit, weights = result._fitted("by"), result._sample.weights / len(basis)
-    coefs, influences = [], []
-    for scores in fit.repeats:
-        numerator, share = scores.numerators[fit.method], scores.shares[fit.method]
-        gram = (basis.T * (weights * share)) @ basis
-        # A group with none of the rows to average over has no estimate.
-        inverse = np.linalg.inv(gram) if gram.diagonal().all() else gram * np.nan
-        coefs.append(inverse @ (basis.T @ (weights * numerator)))
-        influences.append(inverse @ basis.T * scores.errors(fit.method, basis @ coefs[-1]))
-    valid = np.nan if np.isnan(result.std_error) else 1.0
-    return [
-        replace(
-            result, estimate=float(each.mean()), _influences=valid * rows, _deviations=each - each.mean(), _fit=None
-        )
-        for each, rows in zip(np.transpose(coefs), np.swapaxes(influences, 0, 1), strict=True)
-    ]
+    return result._projected(result._fitted("by"), result._sample, basis)

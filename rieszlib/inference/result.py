@@ -9,20 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import stdtrit
 
 from rieszlib._types import Array, Column
 from rieszlib.inference import display, groups, plots
 from rieszlib.inference.diagnostics import Diagnosis
+from rieszlib.inference.projection import Term, project_scores
 from rieszlib.inference.sample import Sample
-from rieszlib.inference.scores import Scores
+from rieszlib.inference.scores import WITH_STANDARD_ERROR, Scores
 from rieszlib.inference.sensitivity import Sensitivity, sensitivity
+from rieszlib.inference.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-WITH_STANDARD_ERROR = ("one-step", "tmle")
 WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
+LARGEST_STATISTIC = 1e6  # where the search for a limit or a p-value ends
+FEW_DEGREES_OF_FREEDOM = 30  # below it, the interval is visibly wider than two standard errors
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,13 @@ class Result(display.Displayed):
     """An estimate and its uncertainty.
 
     Results on the same rows can be added, subtracted, multiplied and divided, with each other or with
-    numbers. The standard error then comes from the delta method. A result keeps its table, to fit
-    benchmarks, so pickling it saves the table too.
+    numbers. The standard error then comes from the delta method, and a ratio's interval from Fieller's. A result
+    keeps its table, to fit benchmarks, so pickling it saves the table too.
 
     ``estimate``
         The mean over the repeats.
+    ``null``
+        The value that ``p_value`` tests: 1 for a ratio of two results, and otherwise 0.
     ``notes``
         Anything that needs attention. They are printed with the result.
 
@@ -62,72 +69,116 @@ class Result(display.Displayed):
     name: str
     estimate: float
     notes: Sequence[str]
-    _influences: Array  # repeats by rows; NaN for a method with no valid standard error
-    _deviations: Array  # each repeat's estimate, less their mean
+    _uncertainty: Uncertainty
     _sample: Sample
-    _dof: float  # of the t distribution; infinite without clusters
+    null: float = 0.0
     _fit: Fit | None = None
     _parts: Sequence[str] = ()  # the titles of the fits that arithmetic has combined
+    _fraction: tuple[Result, Result] | None = None  # for a ratio: the numerator and the denominator
 
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
 
     @classmethod
     def of(cls, fit: Fit, sample: Sample, notes: Sequence[str] = ()) -> Result:
-        numerators = np.array([scores.numerators[fit.method] for scores in fit.repeats])
-        shares = np.array([scores.shares[fit.method] for scores in fit.repeats])
-        mean_shares = shares @ sample.weights / len(sample)
-        estimates = numerators @ sample.weights / len(sample) / mean_shares
-        errors = np.array(
-            [scores.errors(fit.method, each) for scores, each in zip(fit.repeats, estimates, strict=True)]
-        )
-        influences = (errors - errors @ sample.weights[:, None] / len(sample)) / mean_shares[:, None]
+        (result,) = cls._projected(fit, sample, None)
+        notes = [*notes, *result.notes]
         if fit.method not in WITH_STANDARD_ERROR:
-            influences[:] = np.nan
-            notes = [
-                *notes,
-                f"The {fit.method} estimator has no valid standard error. Use one-step or tmle for an interval.",
-            ]
-        elif fit.repeats[0].is_ratio:
-            strength = mean_shares[0] ** 2 / np.sum(sample.contributions(shares[:1] - mean_shares[0]) ** 2).clip(1e-300)
+            notes.append(
+                f"The {fit.method} estimator has no valid standard error. Use one-step or tmle for an interval."
+            )
+        elif result._fraction:
+            first_stage = result._fraction[1]
+            strength = first_stage.estimate**2 / max(first_stage.std_error**2, 1e-300)
             if strength < WEAK_FIRST_STAGE:
-                notes = [
-                    *notes,
-                    f"The instrument is weak (F = {strength:.1f}), so the interval cannot be trusted.",
-                ]
-        return cls(
-            fit.name,
-            float(estimates.mean()),
-            notes,
-            influences,
-            estimates - estimates.mean(),
-            sample,
-            sample.degrees_of_freedom(),
-            fit,
-        )
+                notes.append(
+                    f"The instrument is weak (F = {strength:.1f}). The interval allows for that, and may be "
+                    "unbounded; the standard error does not."
+                )
+        return replace(result, notes=notes, _fit=fit)
+
+    @classmethod
+    def _projected(cls, fit: Fit, sample: Sample, basis: Array | None) -> list[Result]:
+        """`project_scores`, as one result a term."""
+
+        def results(repeats: Sequence[Scores]) -> list[Result]:
+            return [cls._of_term(fit.name, term, sample) for term in project_scores(repeats, fit.method, sample, basis)]
+
+        denominators = [scores.denominator for scores in fit.repeats if scores.denominator]
+        if not denominators or (basis is not None and basis.shape[1] > 1):
+            return results(fit.repeats)
+        (effect,), (first_stage,) = results([scores.over(None) for scores in fit.repeats]), results(denominators)
+        return [replace(effect / first_stage, name=fit.name, null=0.0)]
+
+    @classmethod
+    def _of_term(cls, name: str, term: Term, sample: Sample) -> Result:
+        unit = "row" if sample.cluster is None else "cluster"
+        notes = [f"No standard error: it rests on one {unit}, whose own error nothing shows."]
+        return cls(name, term.estimate, notes if term.rests_on_one_cluster else [], term.uncertainty, sample)
 
     @property
     def std_error(self) -> float:
         """The root of the mean variance over the repeats plus the spread between them; NaN if there is none."""
-        variances = np.sum(self._sample.contributions(self._influences) ** 2, axis=1)
-        return float(np.sqrt(np.mean(variances + self._deviations**2)))
+        return math.sqrt(self._uncertainty.variance)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of the t distribution behind the interval. Infinite with no clusters or weights."""
+        return self._uncertainty.degrees_of_freedom
 
     @property
     def p_value(self) -> float:
-        """Two-sided, for θ = 0."""
+        """Two-sided, for θ = ``null``. It is under 0.05 just when the 95% interval leaves that value out."""
+        if self._fraction:
+            return self._excess_over(self.null).p_value
+        distance = self.null - self.estimate
         with np.errstate(all="ignore"):
-            return float(2 * stats.t.sf(np.abs(self.estimate) / self.std_error, self._dof))
+            statistic = np.divide(distance, self.std_error)
+        if self._uncertainty.is_skewed and distance and np.isfinite(statistic):
+            statistic = np.sign(distance) * LARGEST_STATISTIC
+            if abs(self._uncertainty.margin(statistic)) > abs(distance):
+                statistic = brentq(lambda quantile: self._uncertainty.margin(quantile) - distance, 0, statistic)
+        return float(2 * stats.t.sf(abs(statistic), self.degrees_of_freedom))
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
-        """The interval's ends: from normal quantiles, or with clusters from t quantiles."""
+        """The interval's ends, from normal quantiles, or with clusters or weights from t quantiles.
+
+        It is not symmetric for a ratio, or for an outcome that counts events.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        margin = float(stats.t.ppf(0.5 + level / 2, self._dof)) * self.std_error
-        return self.estimate - margin, self.estimate + margin
+        return self._limit(0.5 - level / 2), self._limit(0.5 + level / 2)
+
+    def _limit(self, probability: float) -> float:
+        """The confidence limit below which θ lies with this probability."""
+        if not (self._fraction and self.std_error > 0):
+            return self.estimate + self._uncertainty.margin(stdtrit(self.degrees_of_freedom, probability))
+        # Fieller: the ratios r for which numerator − r · denominator may be zero.
+        denominator, side = self._fraction[1], np.sign(probability - 0.5)
+        if denominator._limit(probability) * denominator._limit(1 - probability) <= 0:
+            return float(side * np.inf)
+        toward_zero = probability if denominator.estimate > 0 else 1 - probability
+
+        def gap(distance: float) -> float:
+            excess = self._excess_over(self.estimate + side * distance * self.std_error)
+            return side * np.sign(denominator.estimate) * excess._limit(toward_zero)
+
+        far = 4.0
+        while gap(far) > 0:
+            if (far := 4 * far) > LARGEST_STATISTIC:
+                return float(side * np.inf)
+        return float(self.estimate + side * self.std_error * (brentq(gap, 0, far, xtol=1e-9) if gap(0) > 0 else 0))
+
+    def _excess_over(self, ratio: float) -> Result:
+        """numerator − ratio · denominator, which is zero at the true ratio."""
+        assert self._fraction
+        numerator, denominator = self._fraction
+        value = numerator.estimate - ratio * denominator.estimate
+        return self._linearised(self.name, value, (1, numerator), (-ratio, denominator))
 
     @property
     def influence(self) -> pd.Series:
         """Each row's influence value, before any sampling weight. The estimate's error is about their mean."""
-        return self._sample.series(self._influences.mean(0), "influence")
+        return self._sample.series(self._uncertainty.influences.mean(0), "influence")
 
     @property
     def representer(self) -> pd.Series:
@@ -151,8 +202,8 @@ class Result(display.Displayed):
     def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
         """The target within each level of a covariate, or of a function of the covariates' table.
 
-        The columns are those of `simultaneous`, and ``rows``. A group with under five rows in an arm gets no
-        standard error.
+        The columns are those of `simultaneous`, and ``rows``. A group gets no standard error if an arm has under five
+        rows or lies in one cluster, and a column ``note`` then says so.
         """
         return groups.by(self, column, level)
 
@@ -197,43 +248,43 @@ class Result(display.Displayed):
             raise ValueError(f"{what} belongs to a single fit, and this result is {self.name}. Ask its parts.")
         return self._fit
 
-    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, Result]) -> Result:
+    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, Result], curved: bool = False) -> Result:
         """A smooth function of results, from its value and its derivative in each."""
-        counts = {len(result._deviations) for _, result in slopes}
-        if len(counts - {1}) > 1:
-            raise ValueError("These results have different numbers of repeats. Fit both with the same repeats=.")
-        influences = sum(slope * result._influences for slope, result in slopes)
-        deviations = sum(slope * result._deviations for slope, result in slopes)
+        uncertainty = Uncertainty.of_sum([(slope, result._uncertainty) for slope, result in slopes], curved)
         parts = [title for _, result in slopes for title in ([result._fit.title] if result._fit else result._parts)]
         notes = list(dict.fromkeys(note for _, result in slopes for note in result.notes))
-        return Result(
-            name,
-            float(estimate),
-            notes,
-            np.asarray(influences),
-            np.asarray(deviations),
-            self._sample,
-            self._dof,
-            None,
-            parts,
-        )
+        return Result(name, float(estimate), notes, uncertainty, self._sample, _parts=parts)
 
     def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> Result:
-        if isinstance(other, Real):
-            other = Result(
-                f"{float(other):g}", float(other), (), np.zeros((1, 1)), np.zeros(1), self._sample, self._dof
-            )
+        number = float(other) if isinstance(other, Real) else None
+        if number is not None:
+            other = Result(f"{number:g}", number, (), Uncertainty.none(), self._sample, null=number)
         if not isinstance(other, Result):
             return NotImplemented
         self._sample.require_same(other._sample)
         left, right = (other, self) if reflected else (self, other)
         a, b = left.estimate, right.estimate
         if symbol == "/":
+            if not b:
+                raise ZeroDivisionError(f"{right.name} is zero, so {left.name} cannot be divided by it.")
             value, in_a, in_b = a / b, 1 / b, -a / b**2
         else:
             value, in_a, in_b = {"+": (a + b, 1, 1), "−": (a - b, 1, -1), "×": (a * b, b, a)}[symbol]
-        names = [f"({part.name})" if " " in part.name else part.name for part in (left, right)]
-        return self._linearised(f" {symbol} ".join(names), value, (in_a, left), (in_b, right))
+        name = f" {symbol} ".join(f"({part.name})" if " " in part.name else part.name for part in (left, right))
+        is_ratio = symbol == "/" and (number is None or reflected)
+        is_curved = is_ratio or (symbol == "×" and number is None)
+        result = self._linearised(name, value, (in_a, left), (in_b, right), curved=is_curved)
+
+        if is_ratio:
+            null = left.null / right.null if left.null and right.null else 1.0
+            return replace(result, null=null, _fraction=(left, right))
+        if symbol in "×/":
+            result = replace(result, null=left.null * (right.null if symbol == "×" else in_a))
+        if number is not None and self._fraction:  # shift + slope · ratio is a ratio too, as an efficacy is
+            slope, (numerator, denominator) = in_b if reflected else in_a, self._fraction
+            shift = value - slope * self.estimate
+            result = replace(result, _fraction=(slope * numerator + shift * denominator, denominator))
+        return result
 
     def __add__(self, other: Result | float) -> Result:
         return self._arithmetic("+", other)
@@ -261,13 +312,15 @@ class Result(display.Displayed):
 
     def __pow__(self, power: float) -> Result:
         value = math.pow(self.estimate, power)
-        return self._linearised(f"({self.name})^{power:g}", value, (power * value / self.estimate, self))
+        result = self._linearised(f"({self.name})^{power:g}", value, (power * value / self.estimate, self), curved=True)
+        return replace(result, null=self.null**power if self.null > 0 else 0.0)
 
     def log(self) -> Result:
-        """The logarithm. For a ratio, the exponential of its interval is more accurate than the ratio's own."""
+        """The logarithm, with the delta method's interval."""
         if self.estimate <= 0:
             raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
-        return self._linearised(f"log({self.name})", math.log(self.estimate), (1 / self.estimate, self))
+        result = self._linearised(f"log({self.name})", math.log(self.estimate), (1 / self.estimate, self), curved=True)
+        return replace(result, null=math.log(self.null) if self.null > 0 else 0.0)
 
     def __neg__(self) -> Result:
         return -1 * self
@@ -275,10 +328,12 @@ class Result(display.Displayed):
     def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._sample
         titles = [fit.title] if fit else [f"{self.name}, from:", *dict.fromkeys(self._parts)]
-        # For a ratio, the test of zero is rarely the one that is wanted.
-        table = display.rounded(self.tidy()).drop(columns=["  p-value"] * ("/" in self.name), errors="ignore")
+        table = display.rounded(self.tidy(), self.null)
         facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
-        facts += ["sampling weights"] * bool(np.ptp(sample.weights))
+        if np.ptp(sample.weights):
+            facts.append("sampling weights")
+        if self.degrees_of_freedom < FEW_DEGREES_OF_FREEDOM and self.std_error > 0:
+            facts.append(f"{self.degrees_of_freedom:.1f} degrees of freedom")
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
         return [
             *titles,

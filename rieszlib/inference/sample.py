@@ -1,4 +1,4 @@
-"""The rows behind a result: their weights and clusters, and the variance that follows from them."""
+"""The rows behind a result: their weights and clusters."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,16 +35,23 @@ class Sample:
     def n_clusters(self) -> int | None:
         return None if self.cluster is None else int(self.cluster.max()) + 1
 
-    def contributions(self, influence: Array) -> Array:
-        """Each independent unit's part of the estimation error. Their sum of squares is the variance."""
-        parts = influence * self.weights / len(self)
-        if self.cluster is None or (count := self.n_clusters) is None:
-            return parts
-        return np.array([np.bincount(self.cluster, row) for row in parts]) * np.sqrt(count / (count - 1))
+    @cached_property
+    def is_simple(self) -> bool:
+        """Whether the rows are independent and weigh the same."""
+        return self.cluster is None and not np.ptp(self.weights)
 
-    def degrees_of_freedom(self, rows: Array | slice = slice(None)) -> float:
-        """For the t statistic of an estimate from these rows."""
-        return np.inf if self.cluster is None else max(len(np.unique(self.cluster[rows])) - 1, 1)
+    @cached_property
+    def units(self) -> Array:
+        """Each row's independent unit: its cluster, or itself."""
+        return np.arange(len(self)) if self.cluster is None else self.cluster
+
+    @property
+    def n_units(self) -> int:
+        return self.n_clusters or len(self)
+
+    def totals(self, values: Array) -> Array:
+        """The rows' values, summed by independent unit."""
+        return values if self.cluster is None else np.bincount(self.cluster, values)
 
     def series(self, values: Array, name: str) -> pd.Series:
         """Per-row values on the user's index; zero for rows that were left out."""

@@ -15,6 +15,7 @@ from scipy.optimize import brentq
 from rieszlib._types import Array, Column
 from rieszlib.data.table import suggest
 from rieszlib.inference import display, plots
+from rieszlib.inference.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,7 +82,9 @@ def _second_moments(result: Result) -> tuple[Result, Result]:
     def mean(values: Array, known_share: Array | float = 1.0) -> Result:
         each = values @ weights / len(weights)
         influences = values - each[:, None] * known_share
-        return replace(result, estimate=float(each.mean()), _influences=influences, _deviations=each - each.mean())
+        contributions = np.array([result._sample.totals(weights * row) for row in influences]) / len(weights)
+        uncertainty = Uncertainty(influences, contributions, each - each.mean())
+        return replace(result, estimate=float(each.mean()), _uncertainty=uncertainty)
 
     alpha, m_alpha, residual = (
         np.array([getattr(s, name) for s in fit.repeats]) for name in ("alpha", "m_alpha", "residual")
@@ -89,25 +92,25 @@ def _second_moments(result: Result) -> tuple[Result, Result]:
     orthogonal = 2 * m_alpha - alpha**2
     squares = orthogonal if np.all(orthogonal @ weights > 0) else alpha**2
     # α is divided by the estimated mean share, whose error enters twice.
-    return mean(residual**2), mean(squares, 2 * fit.repeats[0].shares[fit.method] - 1)
+    return mean(residual**2), mean(squares, 2 * fit.repeats[0].share - 1)
 
 
 def sensitivity(
     result: Result, c_y: float, c_d: float, rho: float, level: float, null: float, benchmarks: Any
 ) -> Sensitivity:
     fit = result._fitted("sensitivity")
-    if fit.repeats[0].is_ratio:
+    if fit.repeats[0].denominator:
         raise ValueError("LATE is a ratio, and the bound is for a linear target. Ask it of the instrument's ATE.")
     if np.isnan(result.std_error):
         raise ValueError(f"sensitivity needs a standard error, and the {fit.method} estimator has none. Use one-step.")
     if not (0 <= c_y < 1 and 0 <= c_d < 1 and 0 < abs(rho) <= 1 and 0.5 <= level < 1):
         raise ValueError("c_y and c_d must lie in [0, 1), rho in [−1, 1] but not 0, and level in [0.5, 1).")
     noise, size = _second_moments(result)
-    bias, quantile = (noise * size) ** 0.5, stats.t.ppf(level, result._dof)
+    bias, quantile = (noise * size) ** 0.5, stats.t.ppf(level, result.degrees_of_freedom)
 
     def bound(strength: float, side: int, quantile: float) -> float:
         shifted = result + side * strength * bias
-        return shifted.estimate + side * quantile * shifted.std_error
+        return shifted.estimate + shifted._uncertainty.margin(side * quantile)
 
     def robustness(quantile: float) -> float:
         side = 1 if result.estimate < null else -1

@@ -16,7 +16,7 @@ from rieszlib.estimands import Estimand
 from rieszlib.folds import Folds, seed_from
 from rieszlib.from_r import with_whole_numbers
 from rieszlib.inference.diagnostics import Diagnosis, diagnose
-from rieszlib.learners.features import Features
+from rieszlib.learners.features import Features, RescaledDose
 from rieszlib.rows import Rows, Sites
 
 # The values at some sites of some folds' fits, as an array of sites by folds.
@@ -79,6 +79,11 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
     _tuning_folds = 5  # how many inner folds `fit` tunes on
     _refits = True  # whether `fit` then trains on all rows, or averages the inner fits
 
+    @property
+    def _rescales_dose(self) -> bool:
+        """Whether it takes a skewed dose on the estimand's scale."""
+        return False
+
     @abstractmethod
     def _train(self, rows: Rows, folds: Folds) -> Trained:
         """Fit each fold's training units. Settings are tuned once, on all the held-out units together."""
@@ -87,10 +92,9 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
         """`_train` on the learner's features, refusing a fit that has gone astray."""
         folds.workers.tick(type(getattr(self, "model", self)).__name__)
         learner = with_whole_numbers(self)
-        if self.features is None:
+        if (features := self._features(rows, folds)) is None:
             trained = learner._train(rows, folds)
         else:
-            features = Features(self.features, rows, folds.seed)
             trained = learner._train(features.applied_to(rows), folds)
             trained.model = Transformed(features, trained.model)
         values, n = trained.held_out, rows.n
@@ -104,6 +108,11 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
                 f"{np.abs(values).max():.3g}. Regularise it more, or choose another learner."
             )
         return trained
+
+    def _features(self, rows: Rows, folds: Folds) -> Features | RescaledDose | None:
+        if self.features is not None:
+            return Features(self.features, rows, folds.seed)
+        return RescaledDose.of(rows) if self._rescales_dose else None
 
     def cross_fit(self, rows: Rows, folds: Folds) -> Trained:
         """Out-of-fold values at every site. With one fold, the values of a fit to all rows."""
@@ -192,7 +201,9 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
         if fitted:
             rows = Rows.build(data, covariates, self.estimand_, seed, weights, observed, self.layout_)
         else:
-            rows = Rows.build(data, covariates, self.estimand and self.estimand.bind(data), seed, weights, observed)
+            rows = Rows.build(
+                data, covariates, self.estimand and self.estimand.bind(data.copy(deep=False)), seed, weights, observed
+            )
         return rows.regression(outcome) if self.estimand is None and outcome is not None else rows
 
     def __sklearn_tags__(self) -> Any:
@@ -210,7 +221,7 @@ def _aligned(values: Any, data: pd.DataFrame, name: Any) -> pd.Series:
 
 @dataclass(frozen=True)
 class Transformed:
-    features: Features
+    features: Features | RescaledDose
     model: Model
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from rieszlib._types import Array, HoldsFunctions
-from rieszlib.data.table import per_row
+from rieszlib.data.table import row_values
 from rieszlib.estimands import Estimand, Point, Terms
 from rieszlib.folds import Folds
 from rieszlib.from_r import on_tables
 from rieszlib.learners.base import Diverged, Learner, Trained, Unsuitable
-from rieszlib.learners.features import seeded_clone
+from rieszlib.learners.copying import own_copy
+from rieszlib.learners.routing import fit_routed
 from rieszlib.rows import Layout, Rows, Sites
 
 
@@ -47,26 +46,9 @@ def _estimand_parameters(model: Any) -> list[str]:
 
 def _fit(model: Any, X: pd.DataFrame, y: Array, rows: Rows, folds: Folds, units: Array) -> Any:
     """Fit a seeded copy with the sampling weights, keeping clusters whole in any folds of its own."""
-    model = seeded_clone(model, folds.seed)
-    if folds.clustered:
-        for name, cv in model.get_params().items():
-            if name.split("__")[-1] == "cv" and (cv is None or hasattr(cv, "n_splits") or isinstance(cv, int)):
-                labels = folds.deal(getattr(cv, "n_splits", cv) or 5, units)
-                splits = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in np.unique(labels)]
-                model.set_params(**{name: splits})
-    if np.ptp(rows.weights) == 0:
-        return model.fit(X, y)
-    return model.fit(X, y, **{_weight_argument(model): rows.weights[units]})
-
-
-def _weight_argument(model: Any) -> str:
-    if isinstance(model, Pipeline):
-        return f"{model.steps[-1][0]}__{_weight_argument(model.steps[-1][1])}"
-    if has_fit_parameter(model, "sample_weight"):
-        return "sample_weight"
-    if hasattr(model, "estimator"):
-        return _weight_argument(model.estimator)
-    raise Unsuitable(f"{type(model).__name__} takes no sample_weight, so it cannot be fitted with weights=.")
+    model = own_copy(model, folds.seed, max(1, folds.workers.n_jobs // len(folds)))
+    weights = rows.weights[units] if np.ptp(rows.weights) else None
+    return fit_routed(model, X, y, weights, folds.cluster[units] if folds.clustered else None, folds.seed)
 
 
 def _predictions(model: Any, X: pd.DataFrame, classes: Array | None = None) -> Array:
@@ -191,9 +173,8 @@ class _Known(HoldsFunctions):
     function: Callable[[pd.DataFrame], Any]
 
     def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        table = sites.table()
         try:
-            values = per_row(self.function(table), table, "The function in Fixed").astype(float)
+            values = row_values(self.function, sites.table(), "The function in Fixed").astype(float)
         except ValueError as error:
             raise Diverged(str(error)) from error
         return np.repeat(values[:, None], len(which), axis=1)
@@ -218,7 +199,7 @@ class _SamePoints(Estimand):
             return np.asarray(values)[rows] if np.ndim(values) else values
 
         points = [Point(pick(w), {name: pick(v) for name, v in to.items()}) for w, to in self.every.points]
-        return Terms(points, share=pick(self.every.share))
+        return Terms(points, share=pick(self.every.share), scale=self.every.scale)
 
     @property
     def formula(self) -> str:

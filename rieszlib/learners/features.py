@@ -1,15 +1,19 @@
-"""A user's ``features=`` transformer, applied alike to observed rows and evaluation points."""
+"""What a learner sees in place of the encoded rows: a user's ``features=``, or a skewed dose on an even scale.
 
-from dataclasses import replace
+Each is applied alike to observed rows and evaluation points.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import clone
 
+from rieszlib.data.doses import DoseScale
 from rieszlib.data.encoding import Encoder, check_size
 from rieszlib.data.table import as_table
+from rieszlib.learners.copying import own_copy
 from rieszlib.rows import Rows, Sites
 
 
@@ -24,7 +28,7 @@ class Features:
             )
         self.layout, self.encoded = rows.layout, False
         observed = rows.sites.take(np.arange(rows.n))
-        self.transformer = seeded_clone(transformer, seed)
+        self.transformer = own_copy(transformer, seed)
         try:
             output = self.transformer.fit_transform(self._input(observed))
         except ValueError:
@@ -40,18 +44,33 @@ class Features:
     def applied_to(self, rows: Rows) -> Rows:
         sites = self(rows.sites)
         moved = ~np.isclose(sites.X[rows.n :], sites.X[sites.unit[rows.n :]], rtol=1e-12, atol=0).all(axis=0)
-        return replace(rows, sites=sites, layout=rows.layout.but(names=self.encoder.names, moved=moved))
+        layout = rows.layout.but(names=self.encoder.names, moved=moved)
+        return replace(rows, sites=sites, layout=layout, terms=replace(rows.terms, scale=None))
 
     def _input(self, sites: Sites) -> pd.DataFrame:
         return pd.DataFrame(sites.X, columns=self.layout.names) if self.encoded else sites.table()[self.layout.columns]
 
 
+@dataclass(frozen=True)
+class RescaledDose:
+    scale: DoseScale
+    column: int
+
+    @classmethod
+    def of(cls, rows: Rows) -> RescaledDose | None:
+        """None, unless the estimand asks for it. With arms, learners do not treat the dose as an amount."""
+        if rows.terms.scale is None or rows.separate_arms:
+            return None
+        return cls(rows.terms.scale, int(rows.layout.moved.argmax()))
+
+    def __call__(self, sites: Sites) -> Sites:
+        X = sites.X.copy("F")
+        X[:, self.column] = self.scale(X[:, self.column])
+        return replace(sites, X=X, dose=X[:, self.column])
+
+    def applied_to(self, rows: Rows) -> Rows:
+        return replace(rows, sites=self(rows.sites), terms=replace(rows.terms, scale=None))
+
+
 def _dense(output: Any) -> pd.DataFrame:
     return as_table(output.toarray() if issparse(output) else output)
-
-
-def seeded_clone(model: Any, seed: int) -> Any:
-    """A fresh copy in which every ``random_state`` that the user left open is set."""
-    model = clone(model)
-    unset = [key for key, value in model.get_params().items() if key.endswith("random_state") and value is None]
-    return model.set_params(**dict.fromkeys(unset, seed))

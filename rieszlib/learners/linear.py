@@ -74,6 +74,10 @@ class RieszLinear(LossLearner):
         self.strength = strength
         self.random_state = random_state
 
+    @property
+    def _rescales_dose(self) -> bool:
+        return self.degree > 1  # a straight line stays one
+
     def _inner_folds(self, rows: Rows) -> int:
         return 5 if self.strength is None else 0
 

@@ -171,6 +171,10 @@ class LossLearner(Learner):
     _squared_only = False
     _prefers_ratios = True  # whether the default loss for a density ratio is the logistic one
 
+    @property
+    def _rescales_dose(self) -> bool:
+        return True
+
     @abstractmethod
     def _solve(self, problem: Problem) -> Model:
         """Each fold's score η."""

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rieszlib._types import Array, Column
-from rieszlib.data.table import complete_column, numbers, with_values
+from rieszlib._types import Array
+from rieszlib.data.table import with_values
 from rieszlib.estimands import ATE, ATT, TSM, Estimand
 from rieszlib.folds import Folds
 from rieszlib.learners.base import Learner, Model, Trained, Unsuitable, require
 from rieszlib.learners.external import as_learner
+from rieszlib.learners.known_propensity import KnownPropensity, known_chances
 from rieszlib.rows import Layout, Rows, Sites
 
 
@@ -26,7 +27,7 @@ class Flows:
     estimand: Estimand
     layout: Layout
     mean_share: float
-    filler: dict[Column, Any]  # one value for each column outside Z, on which the weights must not depend
+    filler: pd.DataFrame  # one row of the columns outside Z, on which the weights must not depend
 
     @classmethod
     def of(cls, rows: Rows) -> Flows:
@@ -36,12 +37,12 @@ class Flows:
                 f"its levels, and cannot fit {'a regression' if rows.outcome is not None else repr(rows.estimand)}."
             )
         others = rows.sites.data.drop(columns=rows.layout.columns)
-        filler = others.loc[:, ~others.columns.duplicated()].iloc[[rows.observed.argmax()]].to_dict("records")[0]
+        filler = others.iloc[[rows.observed.argmax()], ~others.columns.duplicated()]
         flows = cls(rows.estimand, rows.layout, rows.mean_share, filler)
         if type(rows.estimand) in (ATE, ATT, TSM):  # these read nothing but the treatment
-            return flows
-        # A reordered part of the table shows whether each row's weights follow from its own Z.
-        units = np.arange(rows.n - 1, 0, -1)[:2_000]
+            return replace(flows, filler=filler.iloc[:, :0])
+        # The table in another order shows whether each row's weights follow from its own Z.
+        units = np.arange(rows.n)[::-1]
         table = rows.sites.data.iloc[units].reset_index(drop=True)
         actual = np.zeros((rows.n, rows.layout.n_arms))
         np.add.at(actual, (rows.sites.unit, rows.sites.arm), rows.c)
@@ -60,7 +61,8 @@ class Flows:
 
     def _sent(self, table: pd.DataFrame) -> Array:
         """Each row's weight on each arm."""
-        table = pd.concat([table[self.layout.columns], pd.DataFrame(self.filler, index=table.index)], axis=1)
+        filled = self.filler.iloc[np.zeros(len(table), int)].set_axis(table.index)
+        table = pd.concat([table[self.layout.columns], filled], axis=1)
         terms = self.estimand.terms(table, np.random.default_rng(0))
         sent = np.zeros((len(table), self.layout.n_arms))
         for weight, changes in terms.points:
@@ -111,20 +113,6 @@ class Inverted:
         )
 
 
-@dataclass(frozen=True)
-class Given:
-    propensity: float | str
-
-    def __call__(self, sites: Sites, which: Sequence[int]) -> Array:
-        if not isinstance(self.propensity, str):
-            chance = np.full(len(sites), float(self.propensity))
-        else:
-            chance = numbers(complete_column(sites.data, self.propensity, "propensity"), "propensity")[sites.unit]
-        if outside := int(np.sum(~((chance > 0) & (chance < 1)))):
-            raise ValueError(f"The propensity {self.propensity!r} is not strictly between 0 and 1 in {outside} rows.")
-        return np.repeat(chance[:, None], len(which), axis=1)
-
-
 class PropensityRiesz(Learner):
     """The representer from an estimated or known propensity, such as A/π − (1 − A)/(1 − π) for the ATE.
 
@@ -139,7 +127,8 @@ class PropensityRiesz(Learner):
         Estimated chances are kept within [clip, 1 − clip]. By default only the divisor is bounded: for an
         arm with m rows, at its share of the rows over √m·log(m)/2. The result says how many were moved.
     propensity
-        The known chance of the larger, or treated, of two levels: a number or a column. It is not clipped.
+        The known chances by level, such as ``{"drug": 0.8}``, each a number or a column; one level may be left out.
+        A bare number or column is for the larger of two ordered levels. It is not clipped.
 
     Examples
     --------
@@ -157,7 +146,7 @@ class PropensityRiesz(Learner):
         classifier: Any = None,
         *,
         clip: float | None = None,
-        propensity: float | str | None = None,
+        propensity: KnownPropensity | None = None,
         features: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -184,11 +173,11 @@ class PropensityRiesz(Learner):
         if self.propensity is None:
             on_covariates = everyone.of_covariates()
             chances = [chance_of(arm == level, on_covariates) for level in range(n_arms == 2, n_arms)]
-        elif n_arms == 2:
-            given, clip = Given(self.propensity), 0.0
-            chances = [Trained(given, given(rows.sites, [0])[:, 0])]
         else:
-            raise Unsuitable(f"propensity= is for two levels, and the treatment has {n_arms}. Use Fixed.")
+            clip, known = 0.0, known_chances(self.propensity, rows)
+            chances = [
+                Trained(chance, chance(rows.sites, [0])[:, 0]) for chance in (known[1:] if n_arms == 2 else known)
+            ]
         if self.clip is None and self.propensity is None:
             size = np.maximum(np.bincount(arm[rows.observed], minlength=n_arms), 4)
             floors = np.bincount(arm, rows.D[: rows.n], n_arms) / rows.n / (np.sqrt(size) * np.log(size) / 2)

@@ -1,6 +1,7 @@
 """One network a fold, all held and trained as a single batched model."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
@@ -63,22 +64,30 @@ class Copies(nn.Module):
 
 
 @contextmanager
-def session(seed: int, device_name: str) -> Iterator[torch.device]:
-    """Seed torch and hold it to one thread, and afterwards leave it as it was."""
+def session(seed: int, device_name: str, needs: torch.dtype = torch.float32) -> Iterator[torch.device]:
+    """Seed torch, hold it to one thread and to single precision, and afterwards leave it as it was."""
     try:
-        device = torch.zeros(1, device=device_name).device
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"device={device_name!r} is not available: {error}") from error
-    with _ONE_AT_A_TIME, torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-        threads = torch.get_num_threads()
+        device = torch.zeros(1, device=device_name, dtype=needs).device
+        generator = torch.Generator(device).manual_seed(seed)
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise ValueError(f"device={device_name!r} is not available: {reason}") from error
+    on_cpu = device.type == "cpu"
+    forked = torch.random.fork_rng([] if on_cpu else [device], device_type=device.type)
+    with _ONE_AT_A_TIME, forked, torch.enable_grad():
+        with ThreadPoolExecutor(1) as fresh:  # this thread is already held to one, and would report that
+            threads = fresh.submit(torch.get_num_threads).result()
+        dtype = torch.get_default_dtype()
         torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if not on_cpu:
+            torch.get_device_module(device).set_rng_state(generator.get_state(), device)
         torch.set_num_threads(1)
+        torch.set_default_dtype(torch.float32)
         try:
             yield device
         finally:
             torch.set_num_threads(threads)
+            torch.set_default_dtype(dtype)
 
 
 def inputs(scaler: Scaler, X: Array) -> Tensor:

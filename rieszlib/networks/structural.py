@@ -37,7 +37,7 @@ class StructuralNetworks:
 
         The columns have the folds as their first axis, or an axis of one there.
         """
-        with session(folds.seed, self.device) as device:
+        with session(folds.seed, self.device, needs=torch.float64) as device:
             X = inputs(Scaler(self.X, drop=False), self.X).to(device)
             data = [torch.tensor(column, device=device) for column in columns]
             on_train, on_test = (torch.tensor(each * self.weights, device=device) for each in (folds.train, folds.test))

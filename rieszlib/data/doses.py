@@ -1,0 +1,80 @@
+"""The shape of a dose: whether it lies on a grid, has a mass at one value, or is skewed."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from rieszlib._types import Array
+from rieszlib.data.table import MAX_DISCRETE_VALUES, MIN_ROWS_A_LEVEL
+
+COARSE_GAP = 0.1  # standard deviations: a dose that is rounded more finely is as good as continuous
+MIN_MASS = 0.015  # of the rows: just over what winsorising at 1% leaves at each end
+TOWERS = 4  # how many times as common as other values a mass is
+MIN_STRETCH = 3.0  # how much more crowded one part of a skewed dose is than another
+
+
+def on_a_grid(doses: Array) -> bool:
+    """Whether only some doses can occur: a few values, or whole numbers or coarse multiples that repeat."""
+    distinct = np.unique(doses)
+    if len(distinct) >= len(doses) / 2:
+        return False
+    if len(distinct) <= MAX_DISCRETE_VALUES or not (distinct % 1).any():
+        return True
+    gaps = np.diff(distinct)
+    return bool(gaps.min() > COARSE_GAP * doses.std() and np.allclose(gaps, gaps.min() * np.round(gaps / gaps.min())))
+
+
+def nearest(values: Array, distinct: Array) -> Array:
+    """For each value, the position of the nearest of some sorted ones."""
+    return np.searchsorted((distinct[1:] + distinct[:-1]) / 2, values)
+
+
+def point_mass(doses: Array) -> tuple[float, float] | None:
+    """The commonest value and its share, if it towers over its neighbours and over the heaps that rounding leaves."""
+    distinct, counts = np.unique(doses, return_counts=True)
+    top = counts.argmax()
+    if len(distinct) < 3 or counts[top] < max(MIN_ROWS_A_LEVEL, MIN_MASS * len(doses)):
+        return None
+    neighbours = [counts[position] for position in (top - 1, top + 1) if 0 <= position < len(counts)]
+    third = np.sort(counts)[-3]  # since there may be a mass at each end
+    return (distinct[top], counts[top] / len(doses)) if counts[top] > TOWERS * max(*neighbours, third) else None
+
+
+@dataclass(frozen=True)
+class DoseScale:
+    """asinh((a − centre) / width), in its standard deviations: like a logarithm far from the centre.
+
+    It is Johnson's (1949) unbounded family, which brings a skewed or heavy-tailed dose close to a normal one.
+    """
+
+    centre: float
+    width: float
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, doses: Array) -> Self | None:
+        """The scale that straightens the normal probability plot most. None, if the dose's own does about as well."""
+        probabilities = np.linspace(0.01, 0.99, 99)
+        quantiles = np.quantile(doses, probabilities)
+        low, median, high = quantiles[[0, 49, -1]]
+        offsets = np.r_[0, np.geomspace(0.01, 10, 16)]
+        centres = np.r_[
+            low - offsets * (median - low), np.quantile(doses, [0.25, 0.5, 0.75]), high + offsets * (high - median)
+        ]
+        widths = (quantiles[83] - quantiles[15] or doses.std()) * np.geomspace(0.01, 10, 16)
+        scaled = np.arcsinh((quantiles - centres[:, None, None]) / widths[:, None])
+        straightness = scaled @ ndtri(probabilities) / np.maximum(scaled.std(axis=2), 1e-300)
+        i, j = np.unravel_index(straightness.argmax(), straightness.shape)
+        local_spreads = np.hypot(quantiles[4:-4] - centres[i], widths[j])
+        if local_spreads.max() < MIN_STRETCH * local_spreads.min():
+            return None
+        centre, width = float(centres[i]), float(widths[j])
+        return cls(centre, width, cls(centre, width)(doses).std())
+
+    def __call__(self, doses: Array) -> Array:
+        return np.arcsinh((doses - self.centre) / self.width) / self.spread
+
+    def inverse(self, scaled: Array) -> Array:
+        return self.centre + self.width * np.sinh(scaled * self.spread)
