@@ -1,6 +1,16 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 import pytest
 
 import rieszlib as rl
+
+RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 
 
 def fit(design, data=None, **changes):
@@ -21,3 +31,32 @@ def oracle(design, data=None, **changes):
 def assert_same(result, expected, scale=1.0, rel=1e-6):
     assert result.estimate == pytest.approx(scale * expected.estimate, rel=rel)
     assert result.std_error == pytest.approx(abs(scale) * expected.std_error, rel=rel)
+
+
+def trial(n=400, share=0.5, seed=0):
+    """A randomised trial whose effect is 2."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=n), "a": rng.binomial(1, share, n)})
+    return data.assign(y=2 * data.a + data.x + rng.normal(size=n))
+
+
+def estimate(data, estimand=None, covariates=("x",), **settings):
+    """The default call on a table with the outcome y and the treatment a."""
+    return rl.dml(data, outcome="y", estimand=estimand or rl.ATE("a"), covariates=covariates, n_jobs=1, **settings)
+
+
+def assert_near(result, truth, within):
+    """The truth is within three standard errors, which are no more than ``within``."""
+    assert abs(result.estimate - truth) < 3 * result.std_error < within
+
+
+def run_r(script, needs):
+    """What an R script prints, run from the repository's root."""
+    if not RSCRIPT or subprocess.run([RSCRIPT, "-e", f"library({needs})"], capture_output=True).returncode:
+        pytest.skip(f"R with {needs} is not here. Put Rscript on the PATH, or name it in RSCRIPT.")
+    environment, root = os.environ | {"RETICULATE_PYTHON": sys.executable}, Path(__file__).parents[1]
+    run = subprocess.run(
+        [RSCRIPT, "-"], input=script, capture_output=True, text=True, cwd=root, env=environment, timeout=300
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout

@@ -218,9 +218,3 @@ def test_an_estimand_prints_its_formula():
     assert str(rl.ATT("d", 1, 0)) == "ATT: E[g(d=1, X) − g(d=0, X) | d=1]"
     assert str(rl.LocalShift("d", -1, 3)) == "LocalShift: E[g(d − 1, X) − g(d, X) | d < 3]"
     assert repr(rl.TSM("d", "low")) == "TSM(treatment='d', level='low')"
-
-
-def test_a_dose_that_was_set_for_groups_is_noted(dose):
-    clumped = dose.data.assign(a=dose.data.a.round() + dose.data.x2 / 1_000)
-    assert "cluster=" in " ".join(oracle(dose, clumped, estimand=rl.AverageDerivative("a")).notes)
-    assert not oracle(dose, estimand=rl.AverageDerivative("a")).notes

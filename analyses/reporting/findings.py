@@ -65,6 +65,7 @@ class Findings:
         for name in self.question.by:
             values = self.question.data[name]
             table = self.fit.by(name if is_discrete(values) else lambda d, name=name: _quartiles(d[name]))  # type: ignore[misc]
+            table = table.drop(columns="note", errors="ignore")
             table.loc[table["std_error"].isna() | (table["rows"] < MIN_GROUP_ROWS), table.columns != "rows"] = np.nan
             tables[name] = table.set_axis(["(missing)" if pd.isna(label) else str(label) for label in table.index])
         return tables

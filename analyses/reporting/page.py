@@ -66,11 +66,14 @@ def _html(findings: Findings) -> str:
     question, fit, diagnosis = findings.question, findings.fit, findings.fit.diagnose()
     outcome, data = question.roles["outcome"], question.data
     is_binary = set(findings.outcome.dropna()) == {0, 1}
+    if np.isnan(fit.std_error):
+        raise ValueError(" ".join(fit.notes))
     decimals = max(0, 1 - int(np.floor(np.log10(fit.std_error))))
 
     def amount(value: float, scale: int = 0) -> str:
         """To two digits of the standard error."""
-        return "" if np.isnan(value) else f"{value * 10**scale:,.{max(decimals - scale, 0)}f}".replace("-", "−")
+        text = "" if np.isnan(value) else f"{value * 10**scale:,.{max(decimals - scale, 0)}f}"
+        return text.replace("-", "−").replace("inf", "∞")
 
     estimand: Any = question.target.estimand
     treatment, arms = data[estimand.treatment], None

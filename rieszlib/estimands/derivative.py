@@ -9,11 +9,12 @@ import pandas as pd
 
 from rieszlib._types import Array, Column
 from rieszlib.data.doses import DoseScale, nearest, on_a_grid, point_mass
-from rieszlib.data.table import complete_column, numbers, row_values, show
+from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, numbers, row_values, show
 from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.doses import NOTED_SHARE_OUTSIDE, doses_in, outside, require_dose, require_number, snap
 
 STEP_IN_STANDARD_DEVIATIONS = 0.1
+DENSE_BEHIND = 0.6  # the rows in the second step from an end, over those in the first; 1 for an even spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class AverageDerivative(Estimand):
         scale = DoseScale.of(doses) if self.step is None else None
         step = self._even_step(doses, grid)
         window = Window(STEP_IN_STANDARD_DEVIATIONS if scale else step, scale, grid)
-        if outside(np.concatenate(window.ends(doses)), doses) > NOTED_SHARE_OUTSIDE:
+        if _has_an_edge(doses, window):
             window = replace(window, limits=(doses.min(), doses.max()))
         low, high = window.ends(doses)
         return replace(self, step=float(np.median(high - low) / 2) if scale else step, window=window)
@@ -118,3 +119,11 @@ class AverageDerivative(Estimand):
         if self.window and self.window.scale:
             step += " at the median, and less where the doses are crowded"
         return f"E[{weight}∂g({self.treatment}, X) / ∂{self.treatment}]{step}"
+
+
+def _has_an_edge(doses: Array, window: Window) -> bool:
+    """Whether the doses run densely up to an end. A lone clump there, with a gap behind it, is only a tail."""
+    one, two = (outside(np.concatenate(replace(window, step=k * window.step).ends(doses)), doses) for k in (1, 2))
+    low, high = window.ends(doses)
+    near_an_end = np.unique(doses[(low < doses.min()) | (high > doses.max())])
+    return one > NOTED_SHARE_OUTSIDE and two - one > DENSE_BEHIND * one and len(near_an_end) >= MIN_ROWS_A_LEVEL

@@ -80,8 +80,8 @@ class Analysis:
             self.splits = list(_splits(whole, folds, repeats, double, inputs))
             require_rules_of_covariates(self.rows)
             refuse_copies_of_outcome(self.rows, inputs.y, inputs.outcome)
-            if inputs.cluster is None and not absorbed:
-                refuse_repeated_rows(self.rows, inputs.y)
+            if inputs.cluster is None:
+                refuse_repeated_rows(self.rows, inputs.y, has_unit_effects=bool(absorbed))
             require_support(self.rows, whole)
             if needs_every_point:
                 require_doses_that_occur(self.rows)

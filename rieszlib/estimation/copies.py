@@ -19,10 +19,11 @@ SAME_DOSE = 0.1  # standard deviations
 MIN_RANK_CORRELATION = 0.95
 
 
-def refuse_repeated_rows(rows: Rows, outcome: Array) -> None:
+def refuse_repeated_rows(rows: Rows, outcome: Array, has_unit_effects: bool) -> None:
     """A row's copy would be in training when it is held out, and would count as new evidence.
 
     Rows may share their covariates by chance, but then they share their treatment no more often than near rows do.
+    A unit whose effect is absorbed may keep its covariates and its treatment, so there a copy has the outcome too.
     """
     X, moved = rows.sites.X[: rows.n], rows.layout.moved
     if not moved.any():
@@ -35,8 +36,8 @@ def refuse_repeated_rows(rows: Rows, outcome: Array) -> None:
     slab = np.lexsort([filled, X @ direction])[max(rows.n - SAMPLE, 0) // 2 :][:SAMPLE]
     scaler = Scaler(X[:: 1 + rows.n // 5_000], drop=False)
     U, y = scaler(X[slab]), filled[slab, None] / filled.std()
-    spaces = [U[:, ~moved]]
-    if len(np.unique(y)) > MAX_DISCRETE_VALUES:
+    spaces = [] if has_unit_effects else [U[:, ~moved]]
+    if has_unit_effects or len(np.unique(y)) > MAX_DISCRETE_VALUES:
         spaces.append(np.hstack([U[:, ~moved], y]))
     if share := max(_share_copied(space, U[:, moved]) for space in spaces):
         raise ValueError(

@@ -111,7 +111,12 @@ def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estim
     if ax is None:
         ax = _figure(1, 6.5, 1.1 + 0.35 * len(estimates))[1]
     position = -np.arange(len(estimates))
-    ax.hlines(position, estimates["conf_low"], estimates["conf_high"])
+    limits = estimates[["conf_low", "conf_high"]].to_numpy(float)
+    if np.isinf(limits).any():  # an unbounded interval runs off the plot
+        shown = np.r_[limits.ravel(), estimates["estimate"], 0]
+        low, high = shown[np.isfinite(shown)].min(), shown[np.isfinite(shown)].max()
+        limits = np.clip(limits, *ax.set_xlim(low - (high - low) / 2, high + (high - low) / 2))
+    ax.hlines(position, *limits.T)
     ax.plot(estimates["estimate"], position, "o")
     ax.set_yticks(position, map(_plain, estimates.index))
     ax.set(xlabel=_plain(label), ylabel=_plain(estimates.index.name or ""), ylim=(0.4 - len(estimates), 0.6))

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 
 from rieszlib._types import Array, HoldsFunctions
-from rieszlib.data.table import row_values
+from rieszlib.data.table import MAX_DISCRETE_VALUES, row_values
 from rieszlib.estimands import Estimand, Point, Terms
 from rieszlib.folds import Folds
 from rieszlib.from_r import on_tables
@@ -108,17 +108,20 @@ class Regression(_Adapter):
         assert rows.outcome is not None
         y, labels = rows.outcome, _labels(self.model, rows.layout.names)
         model = clone(self.model).set_params(**dict.fromkeys(_estimand_parameters(self.model)))
-        if is_classifier(model) and (not hasattr(model, "predict_proba") or len(np.unique(y)) > 20):
-            raise Unsuitable(f"The classifier {model!r} needs predict_proba and an outcome with few values.")
+        if is_classifier(model) and len(np.unique(y)) > MAX_DISCRETE_VALUES:
+            raise Unsuitable(f"The classifier {model!r} needs an outcome with few values.")
 
         def fit(train: Array) -> _Fitted:
             units = np.flatnonzero(train & rows.observed)
             X, (classes, codes) = _frame(rows.sites.take(units), labels), np.unique(y[units], return_inverse=True)
             if len(classes) < 2 or not rows.layout.names:
                 return _Fitted(None, [np.average(y[units], weights=rows.weights[units]) if len(units) else 0.0])
-            if is_classifier(model):
-                return _Fitted(_fit(model, X, codes, rows, folds, units), classes)
-            return _Fitted(_fit(model, X, y[units], rows, folds, units), None)
+            if not is_classifier(model):
+                return _Fitted(_fit(model, X, y[units], rows, folds, units), None)
+            classifier = _fit(model, X, codes, rows, folds, units)
+            if not hasattr(classifier, "predict_proba"):  # a stack has it only once fitted
+                raise Unsuitable(f"The classifier {model!r} needs predict_proba.")
+            return _Fitted(classifier, classes)
 
         return Trained.of(partial(_each_fold, folds.map(fit, folds.train), labels), rows, folds)
 

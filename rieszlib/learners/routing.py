@@ -1,5 +1,6 @@
 """Fitting a scikit-learn model so that weights and clusters reach every part of it, by metadata routing."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,8 @@ def _request_weights(model: Any) -> None:
         if part in weighers and hasattr(part, "set_fit_request"):
             part.set_fit_request(sample_weight=True)
         if hasattr(part, "set_score_request"):
-            part.set_score_request(sample_weight=True)
+            with suppress(TypeError):  # LogisticRegressionCV leaves the request to its scorer
+                part.set_score_request(sample_weight=True)
     for search in (part for part in parts if hasattr(part, "estimator") and getattr(part, "scoring", "") is None):
         # An ensemble routes nothing to its own score, so the search names the same measure instead.
         if not consumed(search.estimator, {"sample_weight": None}, "score"):

@@ -1,12 +1,13 @@
-"""What scikit-learn's metadata routing does not reach yet: a stack's own folds and final model, and AdaBoost."""
+"""What scikit-learn's metadata routing does not reach yet: a stack's folds and final model, a selector, AdaBoost."""
 
 from typing import Any, Self
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, StackingClassifier, StackingRegressor
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.utils.metadata_routing import MethodMapping, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 
 from rieszlib._types import Array
@@ -91,8 +92,15 @@ class _AdaBoostClassifier(AdaBoostClassifier):
             return super().fit(X, y, sample_weight)
 
 
+class _SelectFromModel(SelectFromModel):
+    def get_metadata_routing(self) -> Any:
+        """A pipeline calls fit_transform."""
+        fitting = MethodMapping().add(caller="fit", callee="fit").add(caller="fit_transform", callee="fit")
+        return MetadataRouter(owner=self).add(estimator=self.estimator, method_mapping=fitting)
+
+
 def fill_gaps_in_routing(part: Any) -> None:
-    for routed in (_StackingRegressor, _StackingClassifier, _AdaBoostRegressor, _AdaBoostClassifier):
+    for routed in (_StackingRegressor, _StackingClassifier, _AdaBoostRegressor, _AdaBoostClassifier, _SelectFromModel):
         if type(part) is routed.__bases__[-1]:
             part.__class__ = routed
     if isinstance(part, _RoutedStack) and part.final_estimator is None:

@@ -1,12 +1,5 @@
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+from tests.helpers import run_r
 
-import pytest
-
-RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 CHECKS = """
 source("book/from-r.R")
 stopifnot(abs(fit$estimate - 1) < 3 * fit$std_error, isTRUE(all.equal(own$estimate, fit$estimate)))
@@ -21,10 +14,4 @@ stopifnot(is.finite(one$estimate))
 
 
 def test_the_r_script():
-    if not RSCRIPT or subprocess.run([RSCRIPT, "-e", "library(reticulate)"], capture_output=True).returncode:
-        pytest.skip("R with reticulate is not here. Put Rscript on the PATH, or name it in RSCRIPT.")
-    environment, root = os.environ | {"RETICULATE_PYTHON": sys.executable}, Path(__file__).parents[2]
-    run = subprocess.run(
-        [RSCRIPT, "-"], input=CHECKS, capture_output=True, text=True, cwd=root, env=environment, timeout=300
-    )
-    assert run.returncode == 0, run.stderr
+    run_r(CHECKS, needs="reticulate")

@@ -63,9 +63,9 @@ def test_controls_far_from_the_treated_do_not_harm_the_att(binary):
     assert fit(binary, data, estimand=rl.ATT("a")).std_error < 0.4
 
 
-def test_an_arm_with_no_events_gives_no_interval(binary):
+def test_an_amount_that_is_constant_in_an_arm_gives_no_interval(binary):
     with pytest.raises(ValueError, match="'y' is 0 in all"):
-        fit(binary, binary.data.eval("y = (y > 0) * (1 - a)"), estimand=rl.TSM("a", 1))
+        fit(binary, binary.data.eval("y = y * (1 - a)"), estimand=rl.TSM("a", 1))
 
 
 def test_a_slope_in_a_dose_that_heaps_on_round_numbers():

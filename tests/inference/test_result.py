@@ -48,12 +48,14 @@ def test_results_on_different_rows_do_not_combine(binary):
 
 def test_a_group_is_the_fit_to_its_rows(binary, data):
     table = with_kind(binary, data, weights="w").by("kind")
+    degrees_of_freedom = []
     for kind, rows in data.groupby("kind"):
         alone = oracle(binary, rows, weights="w")
+        degrees_of_freedom.append(alone.degrees_of_freedom)
         assert table.loc[kind, ["estimate", "std_error"]].tolist() == pytest.approx([alone.estimate, alone.std_error])
     # Two independent groups: the band has Šidák's width.
     width = (table.band_high - table.estimate) / table.std_error
-    np.testing.assert_allclose(width, stats.norm.ppf(0.5 + 0.95**0.5 / 2), rtol=0.01)
+    np.testing.assert_allclose(width, stats.t.ppf(0.5 + 0.95**0.5 / 2, degrees_of_freedom), rtol=0.01)
 
 
 def test_a_group_s_att_averages_over_its_own_treated(binary, data):
@@ -75,7 +77,8 @@ def test_project_is_a_robust_regression_of_the_score(binary, data):
     expected = sm.WLS(result.influence + result.estimate, X, data.w).fit(cov_type="cluster", cov_kwds={"groups": site})
     table = result.project(["x1", "kind"])
     np.testing.assert_allclose(table.estimate, expected.params)
-    np.testing.assert_allclose(table.std_error, expected.bse * np.sqrt(497 / 499))
+    np.testing.assert_array_less(expected.bse, table.std_error)  # by the correction for leverage
+    np.testing.assert_allclose(table.std_error, expected.bse, rtol=0.06)
 
 
 @pytest.mark.parametrize("method", ["by", "project"])

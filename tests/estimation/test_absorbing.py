@@ -1,0 +1,75 @@
+"""Covariates with many levels: unit effects, and whole numbers that are codes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.special import expit
+from sklearn.ensemble import RandomForestRegressor
+
+import rieszlib as rl
+from tests.helpers import assert_near, estimate
+
+
+def panel(units=80, periods=6, is_dose=False):
+    """The effect is 2, and without the firms' effects the estimate is over 3."""
+    rng = np.random.default_rng(5)
+    firm, year = np.divmod(np.arange(units * periods), periods)
+    level, x = rng.normal(size=units)[firm], rng.normal(size=len(firm))
+    a = rng.normal(level + 0.3 * x) if is_dose else rng.binomial(1, expit(level + 0.3 * x))
+    y = 2 * a + 2.5 * level + x + rng.normal(size=len(firm))
+    return pd.DataFrame({"firm": [f"firm {k}" for k in firm], "state": firm // 4, "year": year, "x": x, "a": a, "y": y})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cluster": "firm"},
+        {"cluster": "state"},
+        {},
+        {"cluster": "firm", "method": "tmle"},
+        {"cluster": "firm", "estimand": rl.ATT("a")},
+        {"cluster": "firm", "weights": 1 + np.arange(480) % 5},
+        {"cluster": "firm", "regression": RandomForestRegressor(20, min_samples_leaf=5), "riesz": rl.RieszLinear()},
+        {"cluster": "firm", "joint": rl.MomentForest(n_estimators=20)},
+    ],
+    ids=lambda settings: " ".join(settings),
+)
+def test_unit_effects_are_adjusted_for(settings):
+    assert_near(estimate(panel(), covariates=["x", "firm"], **settings), 2, within=0.65)
+
+
+def test_a_dose_in_a_short_panel():
+    data, roles = panel(160, 3, is_dose=True), {"covariates": ["x", "firm"], "cluster": "firm"}
+    within, slope = smf.ols("y ~ a + x + firm", data).fit(), estimate(data, rl.AverageDerivative("a"), **roles)
+    assert slope.estimate == pytest.approx(within.params["a"], abs=within.bse["a"])
+    assert slope.std_error == pytest.approx(within.bse["a"], rel=0.35)
+    assert_near(estimate(data, rl.AdditiveShift("a", 0.5), **roles), 1, within=0.2)
+
+
+def test_the_weights_balance_every_unit_exactly():
+    data = panel()
+    alpha = estimate(data, covariates=["x", "firm"], cluster="firm").representer
+    np.testing.assert_allclose(alpha.groupby(data.firm).sum(), 0, atol=1e-6)
+
+
+def test_codes_are_absorbed_and_an_age_is_not():
+    data = panel(40, 20)
+    data["postcode"] = np.random.default_rng(0).permutation(9_000)[pd.factorize(data.firm)[0]]
+    result = estimate(
+        data.assign(age=20 + data.year, y=data.y + data.year**2 / 50), covariates=["x", "postcode", "age"]
+    )
+    assert_near(result, 2, within=0.45)
+    assert [("postcode" in note, "age" in note) for note in result.notes if "absorbed" in note] == [(True, False)]
+
+
+def test_a_treatment_that_is_fixed_for_each_unit_is_refused():
+    data = panel()
+    with pytest.raises(ValueError, match="leave 'firm' out"):
+        estimate(data.assign(a=data.state % 2), covariates=["x", "firm"], cluster="firm")
+
+
+def test_a_treatment_that_switches_on_for_good_is_refused():
+    data = panel()
+    with pytest.raises(ValueError, match="difference in differences"):
+        estimate(data.assign(a=data.year > data.state % 6), covariates=["firm", "year"], cluster="firm")
