@@ -48,7 +48,7 @@ from rieszlib.losses import (
 )
 from rieszlib.training import Training
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 set_up_conversions()
 

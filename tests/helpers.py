@@ -10,7 +10,7 @@ import pytest
 
 import rieszlib as rl
 
-RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+RSCRIPTS = list(filter(None, [os.environ.get("RSCRIPT"), shutil.which("Rscript")]))
 
 
 def fit(design, data=None, **changes):
@@ -52,11 +52,12 @@ def assert_near(result, truth, within):
 
 def run_r(script, needs):
     """What an R script prints, run from the repository's root."""
-    if not RSCRIPT or subprocess.run([RSCRIPT, "-e", f"library({needs})"], capture_output=True).returncode:
+    able = [r for r in RSCRIPTS if not subprocess.run([r, "-e", f"library({needs})"], capture_output=True).returncode]
+    if not able:
         pytest.skip(f"R with {needs} is not here. Put Rscript on the PATH, or name it in RSCRIPT.")
     environment, root = os.environ | {"RETICULATE_PYTHON": sys.executable}, Path(__file__).parents[1]
     run = subprocess.run(
-        [RSCRIPT, "-"], input=script, capture_output=True, text=True, cwd=root, env=environment, timeout=300
+        [able[0], "-"], input=script, capture_output=True, text=True, cwd=root, env=environment, timeout=300
     )
     assert run.returncode == 0, run.stderr
     return run.stdout

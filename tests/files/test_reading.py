@@ -153,6 +153,12 @@ def test_a_workbook_with_two_sheets_asks_which(tmp_path):
     assert len(read(path, sheet="Main")) == n
 
 
+def test_each_merged_cell_has_the_value(tmp_path):
+    table = pd.DataFrame({"site": np.repeat(["Oslo", "Bergen"], 4), "visit": [1, 2, 3, 4] * 2, "y": np.arange(8) / 4})
+    table.set_index(["site", "visit"]).to_excel(path := tmp_path / "merged.xlsx", merge_cells=True)
+    assert rl.read_table(path).to_dict("list") == table.to_dict("list")
+
+
 def test_yes_and_no_serve_as_treatment_and_outcome(tmp_path, binary):
     data, answers = binary.data.assign(y=(binary.data.y > 0) * 1), {0: "No", 1: "Yes"}
     data.assign(a=data.a.map(answers), y=data.y.map(answers)).to_csv(path := tmp_path / "a.csv")
