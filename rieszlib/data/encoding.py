@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
+from rieszlib.data.dummies import from_dummies
 from rieszlib.data.table import MAX_DISCRETE_VALUES, column, is_numeric, levels, listing, numbers
 
 MAX_LEVELS = 2_000
@@ -86,6 +87,22 @@ class LevelsOfDose(Category):
         return np.column_stack([_amounts(values), self.codes(values)[:, None] == np.arange(len(self.levels) - 1)])
 
 
+@dataclass(frozen=True)
+class Dummy:
+    """One of the ``dummies`` that stand for a category. The first gives the category's coding, and the rest nothing."""
+
+    name: Column
+    dummies: Sequence[Column]
+    of_category: Coding
+
+    @property
+    def names(self) -> list[str]:
+        return self.of_category.names if self.name == self.dummies[0] else []
+
+    def encode(self, values: pd.DataFrame) -> Array:
+        return self.of_category.encode(from_dummies(values[self.dummies]))
+
+
 class Encoder:
     """Encodes any table in the way that the given one calls for. ``given`` sets some columns' coding."""
 
@@ -100,7 +117,9 @@ class Encoder:
         check_size(len(data), len(self.names))
         matrix = np.empty((len(data), len(self.names)), order="F")
         for name, coding in self.codings.items():
-            matrix[:, self.slices[name]] = coding.encode(column(data, name, "covariate"))
+            if coding.names:
+                values = data if isinstance(coding, Dummy) else column(data, name, "covariate")
+                matrix[:, self.slices[name]] = coding.encode(values)
         return matrix
 
 

@@ -6,7 +6,7 @@ Then α is balanced exactly on the levels' indicators, which removes their effec
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +15,11 @@ from scipy.sparse import csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
 from rieszlib._types import Array, Column
-from rieszlib.data.encoding import Coding, Encoder, is_amount
+from rieszlib.data.dummies import from_dummies, sets_of_dummies
+from rieszlib.data.encoding import Coding, Dummy, Encoder, is_amount
 from rieszlib.data.table import listing
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.levels_to_absorb import level_means, treatment_varies
+from rieszlib.estimation.levels_to_absorb import level_means, levels_to_absorb, treatment_varies
 from rieszlib.learners.dictionary import Scaler
 from rieszlib.learners.parts import summing
 from rieszlib.rows import Rows
@@ -45,7 +46,26 @@ class LevelMeans:
         return np.hstack([self.as_amount.encode(values), means]) if self.as_amount else means
 
 
-def level_codings(inputs: Inputs, treatments: Sequence[Column], absorbed: Mapping[Column, Array]) -> list[LevelMeans]:
+def plan_absorbing(
+    inputs: Inputs, treatments: Sequence[Column], optional: bool
+) -> tuple[dict[Column, Array], list[Coding]]:
+    """The levels to absorb, and how to encode their covariates. A set of dummies counts as one covariate."""
+    covariates = [name for name in inputs.covariates if name not in treatments]
+    sets = {f"{each[0]} to {each[-1]}": each for each in sets_of_dummies(inputs.data, covariates)}
+    if sets:
+        joined = pd.DataFrame({name: from_dummies(inputs.data[dummies]) for name, dummies in sets.items()})
+        dummies = {name for each in sets.values() for name in each}
+        covariates = [*(name for name in covariates if name not in dummies), *sets]
+        inputs = replace(inputs, data=pd.concat([inputs.data, joined], axis=1), covariates=covariates)
+    absorbed = levels_to_absorb(inputs, treatments, optional)
+    codings: list[Coding] = []
+    for coding in _level_codings(inputs, treatments, absorbed):
+        members = sets.get(str(coding.name), [])
+        codings += [Dummy(name, members, coding) for name in members] or [coding]
+    return absorbed, codings
+
+
+def _level_codings(inputs: Inputs, treatments: Sequence[Column], absorbed: Mapping[Column, Array]) -> list[LevelMeans]:
     if not absorbed:
         return []
     data, encoder = inputs.data, Encoder(inputs.data, treatments)

@@ -14,11 +14,10 @@ from rieszlib._types import Array, Column
 from rieszlib.data.encoding import Coding
 from rieszlib.data.table import as_table
 from rieszlib.estimands import Estimand
-from rieszlib.estimation.absorbing import Absorber, level_codings
+from rieszlib.estimation.absorbing import Absorber, plan_absorbing
 from rieszlib.estimation.clumps import clustered_by_dose
 from rieszlib.estimation.copies import refuse_copies_of_outcome, refuse_repeated_rows
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.levels_to_absorb import levels_to_absorb
 from rieszlib.estimation.overlap import require_doses_that_occur, require_support
 from rieszlib.estimation.rules import require_rules_of_covariates
 from rieszlib.folds import Folds, seed_from
@@ -66,8 +65,9 @@ class Analysis:
 
         def codings(treatments: list[Column]) -> Sequence[Coding]:
             inputs.require_distinct([name for name in treatments if name == inputs.outcome])
-            absorbed.update(levels_to_absorb(inputs, treatments, optional=adapts))
-            return level_codings(inputs, treatments, absorbed)
+            levels, given = plan_absorbing(inputs, treatments, optional=adapts)
+            absorbed.update(levels)
+            return given
 
         with one_core():
             observed = ~np.isnan(inputs.y)

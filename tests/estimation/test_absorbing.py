@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 
 import rieszlib as rl
-from tests.helpers import assert_near, estimate
+from tests.helpers import assert_near, assert_same, estimate
 
 
 def panel(units=80, periods=6, is_dose=False):
@@ -51,6 +51,16 @@ def test_the_weights_balance_every_unit_exactly():
     data = panel()
     alpha = estimate(data, covariates=["x", "firm"], cluster="firm").representer
     np.testing.assert_allclose(alpha.groupby(data.firm).sum(), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{}, {"drop_first": True, "dtype": int}])
+def test_a_unit_s_own_dummies_are_as_good_as_its_label(settings):
+    data = panel().astype({"year": "category"}).assign(is_large=lambda d: d.state % 3 == 0)
+    wide = pd.get_dummies(data[["is_large", "x", "firm", "year"]], **settings)
+    result = estimate(wide.join(data[["a", "y"]]), covariates=list(wide), cluster=data.firm)
+    expected = estimate(data, covariates=["is_large", "x", "year", "firm"], cluster="firm")
+    assert_same(result, expected, rel=0.1 if settings else 1e-4)
+    assert_near(result, 2, within=0.65)
 
 
 def test_codes_are_absorbed_and_an_age_is_not():
