@@ -13,6 +13,7 @@ COARSE_GAP = 0.1  # standard deviations: a dose that is rounded more finely is a
 MIN_MASS = 0.015  # of the rows: just over what winsorising at 1% leaves at each end
 TOWERS = 4  # how many times as common as other values a mass is
 MIN_STRETCH = 3.0  # how much more crowded one part of a skewed dose is than another
+MAX_INFLATION = 2.0  # of the standard deviation, by the outer 1% of the doses at each end
 
 
 def on_a_grid(doses: Array) -> bool:
@@ -68,9 +69,13 @@ class DoseScale:
         straightness = scaled @ ndtri(probabilities) / np.maximum(scaled.std(axis=2), 1e-300)
         i, j = np.unravel_index(straightness.argmax(), straightness.shape)
         local_spreads = np.hypot(quantiles[4:-4] - centres[i], widths[j])
-        if local_spreads.max() < MIN_STRETCH * local_spreads.min():
+        bulk_spread = np.clip(doses, low, high).std()
+        if local_spreads.max() >= MIN_STRETCH * local_spreads.min():
+            centre, width = float(centres[i]), float(widths[j])
+        elif doses.std() > MAX_INFLATION * bulk_spread > 0:  # straight over the bulk, and bent only for the outliers
+            centre, width = float(median), float(high - low) / 2
+        else:
             return None
-        centre, width = float(centres[i]), float(widths[j])
         return cls(centre, width, cls(centre, width)(doses).std())
 
     def __call__(self, doses: Array) -> Array:

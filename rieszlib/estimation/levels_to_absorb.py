@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
-from scipy.stats import rankdata
 
 from rieszlib._types import Array, Column
 from rieszlib.data.encoding import Encoder, is_amount
@@ -20,7 +19,7 @@ from rieszlib.estimation.overlap import MAX_CHECKED_COLUMNS, MIN_CLUSTERS_AN_ARM
 INSIDE = 0.9  # the share of a level's rows in one cluster at which the other clusters say little of it
 MIN_SHARE_INSIDE = 0.1  # of the rows, in such levels
 MANY_LEVELS, SMALL_LEVEL = 20, 30  # a category with more levels, of fewer rows, is shrunk too far
-MIN_CODES, MIN_ROWS_A_CODE = 5, 3
+MIN_CODES = 5
 CURVE_DEGREE = 4  # of the polynomial, in the ranks of a whole number, that an age or a count would follow
 SIGNIFICANCE = 0.001
 MIN_SHARE_WITHIN = 0.05  # of the treatment's variance, for levels that need not be absorbed
@@ -33,7 +32,7 @@ def levels_to_absorb(inputs: Inputs, treatments: Sequence[Column], optional: boo
     covariates = [name for name in inputs.covariates if name not in treatments]
     for name in covariates if treatments else ():
         if is_amount(data[name]):
-            if (optional or inputs.cluster is not None) and _may_be_codes(data[name]):
+            if name == inputs.cluster_column or (optional and _may_be_codes(data[name])):
                 candidates[name] = _levels(data[name])
         elif (optional or inputs.cluster is not None) and pd.api.types.is_hashable(
             data[name].dropna().iloc[:1].squeeze()
@@ -80,10 +79,15 @@ def _levels(values: pd.Series) -> Array:
 
 
 def _may_be_codes(values: pd.Series) -> bool:
-    if not is_numeric(values) or np.any(numbers(values.iloc[:100], "covariate") % 1 > 0):
+    """Whether they are whole numbers or dates, with several rows for each."""
+
+    def has_fractions(part: pd.Series) -> bool:
+        return is_numeric(part) and bool(np.any(numbers(part, "covariate") % 1 > 0))
+
+    if has_fractions(values.iloc[:100]):
         return False
-    distinct = numbers(values.dropna().drop_duplicates(), "covariate")
-    return MIN_CODES <= len(distinct) <= len(values) / 2 and not np.any(distinct % 1)
+    distinct = values.dropna().drop_duplicates()
+    return MIN_CODES <= len(distinct) <= len(values) / 2 and not has_fractions(distinct)
 
 
 def _lie_inside_clusters(levels: Array, cluster: Array | None) -> bool:
@@ -154,7 +158,7 @@ class _Roughness:
         within = columns - means[levels]
         curve = np.ones((len(sizes), 1))
         if values is not None:
-            position = level_means(rankdata(np.nan_to_num(numbers(values, "covariate")))[self.seen], levels)[:, 0]
+            position = level_means(values.rank(na_option="top").to_numpy(float)[self.seen], levels)[:, 0]
             curve = np.polynomial.legendre.legvander(2 * position / len(values) - 1, min(CURVE_DEGREE, len(sizes) // 3))
         root = np.sqrt(sizes)[:, None]
         between = _residuals(root * means, root * curve)

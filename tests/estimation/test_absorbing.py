@@ -63,6 +63,13 @@ def test_a_unit_s_own_dummies_are_as_good_as_its_label(settings):
     assert_near(result, 2, within=0.65)
 
 
+@pytest.mark.parametrize("cluster", ["day", None])
+def test_days_can_have_effects_of_their_own(cluster):
+    data = panel(40, 12)
+    data["day"] = pd.Timestamp("2020-03-01") + pd.to_timedelta(pd.factorize(data.firm)[0], "D")
+    assert_near(estimate(data, covariates=["x", "day"], cluster=cluster), 2, within=0.65)
+
+
 def test_codes_are_absorbed_and_an_age_is_not():
     data = panel(40, 20)
     data["postcode"] = np.random.default_rng(0).permutation(9_000)[pd.factorize(data.firm)[0]]

@@ -24,6 +24,11 @@ def test_the_difference_in_a_skewed_dose_is_the_derivative(sign):
     assert result.estimate == pytest.approx(sign * np.mean(0.5 / np.sqrt(5 + sign * data.a)), rel=0.01)
 
 
+def test_a_few_far_doses_do_not_widen_the_step():
+    data = with_dose(lambda rng, n: np.r_[rng.normal(size=n - 3), 250, 400, 999], np.tanh)
+    assert_near(estimate(data, SLOPE), np.mean(1 - np.tanh(data.a) ** 2), within=0.12)
+
+
 def test_a_skewed_dose_in_other_units():
     data = with_dose(lambda rng, n: rng.lognormal(0, 1.2, n), np.log1p)
     assert_same(estimate(data.assign(a=100 * data.a), SLOPE), estimate(data, SLOPE), scale=0.01, rel=1e-3)
