@@ -11,7 +11,7 @@ import rieszlib as rl
 from analyses.harness import checked_names
 from analyses.reporting.targets import Target, number
 from rieszlib.data.table import suggest
-from rieszlib.files.reading import name_key
+from rieszlib.files.names import name_key
 
 QUOTED = r""""([^"]*)"|'([^']*)'(?=[\s,]|$)"""
 
@@ -98,8 +98,10 @@ class Question:
 
 def _file_settings(values: dict[str, Any], text: dict[str, str]) -> dict[str, Any]:
     settings: dict[str, Any] = {name: text[name] for name in ("sheet", "decimal", "encoding") if text[name]}
-    settings |= {name: listed(values[name]) for name in ("categories", "missing") if text[name]}
-    settings |= {name: number(text, name) for name in ("header", "footer") if text[name]}
+    settings |= {name: listed(values[name]) for name in ("categories", "numbers") if text[name]}
+    if text["missing"]:
+        settings["missing"] = _gaps(listed(values["missing"]))
+    settings |= {name: number(text, name) for name in ("header", "skip", "footer") if text[name]}
     if values["separator"]:  # not stripped: it may be a space or a tab
         settings["separator"] = {"tab": "\t", "space": " "}.get(text["separator"].lower(), str(values["separator"]))
     if answer := text["day_first"].lower():
@@ -107,3 +109,16 @@ def _file_settings(values: dict[str, Any], text: dict[str, str]) -> dict[str, An
             raise ValueError(f"day_first= must be yes or no, not {answer!r}.")
         settings["day_first"] = answer in ("yes", "true", "1")
     return settings
+
+
+def _gaps(items: list[str]) -> list[str] | dict[str, list[str]]:
+    """Codes for every column, or pairs such as age=999."""
+    pairs = [item.split("=", 1) for item in items if "=" in item[1:]]
+    if not pairs:
+        return items
+    if len(pairs) < len(items):
+        raise ValueError("missing= must name a column for each code, as in age=999, or for none.")
+    by_column: dict[str, list[str]] = {}
+    for name, code in pairs:
+        by_column.setdefault(name.strip(), []).append(code.strip())
+    return by_column

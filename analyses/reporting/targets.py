@@ -12,7 +12,7 @@ from scipy import stats
 
 import rieszlib as rl
 from rieszlib.data.table import column, is_discrete, levels, show, suggest
-from rieszlib.files.reading import name_key
+from rieszlib.files.names import name_key
 
 # The parameters that each estimand needs, and those that it may take.
 PARAMETERS = {

@@ -22,6 +22,9 @@ NUMBER = {
     for mark, digits in DIGITS.items()
 }
 DRESSED_NUMBER = r"\(?[-+−]?[$€£]?\d[\d.,]*\)?-?%?"
+UNIT_SIGN = "[$€£¥₹₩%]"
+SIGNED = rf"^([-+−]?)(?:{UNIT_SIGN}[ {NARROW_SPACES}]?(.+)|(.+?)[ {NARROW_SPACES}]?{UNIT_SIGN})$"
+TICKS = r"[1-9]\d?(?:,[1-9]\d?)*"  # the numbers of some ticked boxes
 MOSTLY = 0.7
 SAMPLE_ROWS = 200
 
@@ -32,19 +35,25 @@ class Conventions:
     decimal: str | None
     day_first: bool | None
     separator: str | None
-    likely_decimal: str | None = None  # for a column such as 1.234, which reads either way
+    clear_marks: frozenset[str] = frozenset()  # the decimal marks of the columns that read only one way
+
+    @property
+    def listed_gaps(self) -> set[str]:
+        """In lower case."""
+        return {(code if isinstance(code, str) else show(code)).strip().lower() for code in self.missing or ()}
 
     def settled(self, table: pd.DataFrame) -> Self:
-        """With the decimal mark that the table's clear columns agree on."""
-        marks = set()
+        """With the decimal marks of the table's clear columns."""
+        marks: set[str] = set()
         for _, values in table.head(SAMPLE_ROWS).items():
-            text = _text(values).dropna().str.lower()
-            fits = [mark for mark in NUMBER if text[~text.isin(GAPS_AMONG_NUMBERS)].str.fullmatch(NUMBER[mark]).all()]
+            text = text_cells(values).dropna().str.lower()
+            text = _without_unit_sign(text[~text.isin(GAPS_AMONG_NUMBERS)])
+            fits = [mark for mark in NUMBER if text.str.fullmatch(NUMBER[mark]).all()]
             marks |= set(fits) if len(fits) == 1 else set()
-        return replace(self, likely_decimal=marks.pop() if len(marks) == 1 else None)
+        return replace(self, clear_marks=frozenset(marks))
 
 
-def _text(values: pd.Series) -> pd.Series:
+def text_cells(values: pd.Series) -> pd.Series:
     """The cells that are text. The others are missing."""
     if values.dtype == object:
         values = values.where(values.map(type).isin([str]))
@@ -54,10 +63,10 @@ def _text(values: pd.Series) -> pd.Series:
 
 
 def typed(values: pd.Series, conventions: Conventions, as_category: bool) -> pd.Series:
-    codes = [code if isinstance(code, str) else show(code) for code in conventions.missing or ()]
-    text = _text(values)
+    codes = list(conventions.listed_gaps)
+    text = text_cells(values)
     lower = text.str.lower()
-    is_gap = lower.isin([code.lower() for code in codes] + (GAPS if conventions.missing is None else [""]))
+    is_gap = lower.isin(codes + (GAPS if conventions.missing is None else [""]))
     values, text = values.mask(is_gap), text.mask(is_gap)
     words = text.mask(lower.isin(GAPS_AMONG_NUMBERS)).dropna()
     others = values[text.isna()].dropna().infer_objects()  # numbers or dates that the file holds as such
@@ -73,9 +82,22 @@ def typed(values: pd.Series, conventions: Conventions, as_category: bool) -> pd.
         return _labels(values, text).astype(object).where(values.notna()).infer_objects()
     else:
         result = (pd.concat([parsed, others]) if len(others) else parsed).reindex(values.index).rename(values.name)
+    _refuse_dates_among_numbers(result)
     if codes and pd.api.types.is_numeric_dtype(result):
         result = result.mask(result.isin(pd.to_numeric(pd.Series(codes), errors="coerce")))
     return as_yes_no(result) if isinstance(result.dtype, pd.CategoricalDtype) else result
+
+
+def _refuse_dates_among_numbers(values: pd.Series) -> None:
+    """A spreadsheet turns a typed 1.8 or 1/2 into a date."""
+    if values.dtype != object:
+        return
+    is_number = values.dropna().map(pd.api.types.is_number)
+    if is_number.nunique() > 1:
+        row = is_number.idxmin() if is_number.mean() >= 0.5 else is_number.idxmax()
+        raise ValueError(
+            f"The column {values.name!r} mixes numbers and dates: data row {row + 1} holds {values[row]}. Mend it."
+        )
 
 
 def _labels(values: pd.Series, text: pd.Series) -> pd.Series:
@@ -99,18 +121,22 @@ def _amounts(words: pd.Series, others: pd.Series, conventions: Conventions) -> p
     if words.empty:
         return None
     lower, name = words.str.lower(), words.name
+    if _have_one_unit(words, others):
+        lower = _without_unit_sign(lower)
     if words.str.fullmatch(r"\d+").all() and words.str.match(r"0\d").any():  # codes, such as postcodes
         return words.astype(str).astype("category") if others.empty else pd.to_numeric(words.astype(object))
     fits = {mark: lower.str.fullmatch(NUMBER[mark]) for mark in conventions.decimal or NUMBER}
     marks = [mark for mark, fit in fits.items() if fit.all()]
-    if len(marks) == 2 and (unclear := words[words.str.contains("[.,]")]).size:
+    if len(marks) == 2 and (unclear := words[lower.str.contains("[.,]")]).size:
         is_plain = conventions.separator == "," and not unclear.str.contains(",").any()
-        marks = ["."] if is_plain else list(conventions.likely_decimal or "")
-        if not marks:
+        marks = ["."] if is_plain else list(conventions.clear_marks)
+        if len(marks) != 1:
             raise ValueError(
                 f"In the column {name!r}, {unclear.iloc[0]!r} may have a decimal mark or a thousands separator. "
                 "Say which mark is the decimal one, with decimal='.' or decimal=','."
             )
+    if marks == [","] and not conventions.decimal and ("." in conventions.clear_marks or len(others)):
+        _refuse_ticks(words, others)
     if marks:
         plain = lower.str.replace(rf"[^\w+−{marks[0]}-]", "", regex=True).str.replace(",", ".").str.replace("−", "-")
         is_whole = plain.str.fullmatch(r"-?\d{1,18}").all()
@@ -118,7 +144,7 @@ def _amounts(words: pd.Series, others: pd.Series, conventions: Conventions) -> p
     if (dates := _dates(words, conventions.day_first)) is not None:
         return dates
     fit = max(fits.values(), key=pd.Series.sum)
-    like = words.str.fullmatch(DRESSED_NUMBER) | fit
+    like = looks_like_numbers(words)
     if words.nunique() > MAX_DISCRETE_VALUES:
         like |= words.astype(object).str.fullmatch(NUMBER_WITH_TRIMMINGS)
     if like.sum() + len(others) < MOSTLY * (len(words) + len(others)):
@@ -126,9 +152,35 @@ def _amounts(words: pd.Series, others: pd.Series, conventions: Conventions) -> p
     row = fit.idxmin()
     raise ValueError(
         f"The column {name!r} is mostly numbers or dates, but data row {row + 1} holds {words[row]!r}. Mend the file; "
-        "or if that means a gap, list it in missing=; if it is a note at the end, pass footer=; if the values are "
-        "codes, list the column in categories=."
+        "or if that means a gap, list it in missing=; if it is wording at the top or a note at the end, pass skip= or "
+        "footer=; if the values are codes, list the column in categories=."
     )
+
+
+def looks_like_numbers(words: pd.Series) -> pd.Series:
+    """With either decimal mark, and perhaps a unit's sign or brackets."""
+    return _without_unit_sign(words.str.lower()).str.fullmatch("|".join([DRESSED_NUMBER, *NUMBER.values()]))
+
+
+def _without_unit_sign(words: pd.Series) -> pd.Series:
+    return words.str.replace(SIGNED, r"\1\2\3", regex=True) if words.str.contains(UNIT_SIGN).any() else words
+
+
+def _have_one_unit(words: pd.Series, others: pd.Series) -> bool:
+    """One currency, or percentages throughout: beside 12%, a bare 0.5 could be either half or half a percent."""
+    signed = words[words.str.contains(UNIT_SIGN)]
+    signs = set(signed.str.replace(f"[^{UNIT_SIGN[1:]}", "", regex=True))
+    return len(signs) == 1 and (signs != {"%"} or (len(signed) == len(words) and others.empty))
+
+
+def _refuse_ticks(words: pd.Series, others: pd.Series) -> None:
+    """Where the file's other numbers have decimal points, "1,2" is likelier two answers than a number."""
+    if words.str.fullmatch(TICKS).all() and all(isinstance(value, int) for value in others):
+        row = words.str.contains(",").idxmax()
+        raise ValueError(
+            f"In the column {words.name!r}, data row {row + 1} holds {words[row]!r}, which may be several ticked "
+            "boxes. If so, list the column in categories=. If it is a number, pass decimal=','."
+        )
 
 
 def _dates(words: pd.Series, day_first: bool | None) -> pd.Series | None:

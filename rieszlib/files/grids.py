@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime, time
 from io import BytesIO, StringIO
 from itertools import islice
@@ -17,6 +18,7 @@ import pandas as pd
 
 from rieszlib.data.table import listing
 from rieszlib.files.cells import GAPS_AMONG_NUMBERS
+from rieszlib.files.errors import Unclear
 
 MAX_TEXT_BYTES = 2**30
 HEAD_ROWS = 60  # the header and the separator are found among these
@@ -25,32 +27,42 @@ MAX_HEAD_CHARACTERS = 200_000
 GARBLED = re.compile("[À-ÿ]{4}|[a-zA-Z][³¹¿£¯Ÿ][a-zà-ÿ]")
 
 
-class Unclear(ValueError):
-    """A file is ambiguous or malformed, and the message says what to do."""
+@dataclass(frozen=True)
+class Frame:
+    """The rows around the observations."""
+
+    header: int | None  # its number from 1, if the user gave it
+    skip: int  # under the header
+    footer: int
+
+    @property
+    def head_rows(self) -> int:
+        return int(self.header or 0) + self.skip + HEAD_ROWS
 
 
-def read_text(
-    path: Path, header: int | None, footer: int, separator: str | None, encoding: str | None
-) -> tuple[pd.DataFrame, str]:
+def read_text(path: Path, frame: Frame, separator: str | None, encoding: str | None) -> tuple[pd.DataFrame, str]:
     """The cells as text, and the separator."""
     import clevercsv
     import pyarrow.csv
 
     lines = StringIO(_decoded(path, encoding), newline=None)  # any line ends
-    head = list(islice(lines, max(HEAD_ROWS, int(header or 0) + HEAD_ROWS)))
+    head = list(islice(lines, frame.head_rows))
     if not (separator := separator and separator.replace("\\t", "\t")):
         sample = "".join(head[-HEAD_ROWS // 2 :])[:MAX_HEAD_CHARACTERS]
         dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
         if not (separator := dialect.delimiter if dialect else None):
             raise Unclear(f"No comma, semicolon, tab or bar clearly parts the cells of {path.name}. Pass separator=.")
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=separator != " ")
-    rows = [(cells, reader.line_num) for cells in reader]
-    position = _header_position([cells for cells, _ in rows], header, path)
-    names, below = rows[position][0], [cells for cells, _ in rows[position + 1 :] if any(map(str.strip, cells))]
+    rows = _records(head, separator, quote := '"')
+    position = _header_position([cells for cells, _ in rows], frame.header, path)
+    if all(re.fullmatch(r"'.*'|", name.strip()) for name in rows[position][0]):
+        rows = _records(head, separator, quote := "'")
+    names, last_skipped = rows[position][0], min(position + frame.skip, len(rows) - 1)
+    lines_above = rows[last_skipped][1]
+    below = [cells for cells, _ in rows[last_skipped + 1 :] if any(map(str.strip, cells))]
     # Some programs end each line with a separator, but not the header.
     width = max(len(names), Counter(map(len, below)).most_common(1)[0][0]) if below else len(names)
-    body = ("".join(head[rows[position][1] :]) + lines.read()).rstrip("\n \x1a")
-    body, misfits = body.rsplit("\n", footer)[0] + "\n", []
+    body = ("".join(head[lines_above:]) + lines.read()).rstrip("\n \x1a")
+    body, misfits = body.rsplit("\n", frame.footer)[0] + "\n", []
 
     def misfit(row: Any) -> str:
         if row.text.replace(separator, "").strip():
@@ -61,24 +73,35 @@ def read_text(
     cells = pyarrow.csv.read_csv(
         BytesIO(body.encode()),
         pyarrow.csv.ReadOptions(column_names=labels, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=misfit),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, quote_char=quote, newlines_in_values=True, invalid_row_handler=misfit
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(labels, "string")),
     ).to_pandas(types_mapper={pyarrow.string(): pd.StringDtype("pyarrow")}.get)
     for row in misfits[:1]:
-        line = rows[position][1] + 1 + body[: f"\n{body}".find(f"\n{row.text}\n")].count("\n")
+        line = lines_above + 1 + body[: f"\n{body}".find(f"\n{row.text}\n")].count("\n")
         raise Unclear(
             f"Line {line} of {path.name} has {row.actual_columns} cells, where the others have {width}: "
             f"{row.text[:60]!r}. Mend it or, for notes at the end, pass footer=. The separator= was {separator!r}."
         )
-    if '"' in body and any(
+    if quote in body and any(
         cells[label].str.contains(rf"\n(?:.*{re.escape(separator)}){{{width - 1}}}").any() for label in labels
     ):
         raise Unclear(f"A quotation mark in {path.name} is never closed, so that one cell holds whole rows. Mend it.")
-    cells = cells.apply(lambda column: column.str.strip().str.replace(r'^"([^"]*)"$', r"\1", regex=True))
+    cells = cells.apply(
+        lambda column: column.str.strip().str.replace(f"^{quote}([^{quote}]*){quote}$", r"\1", regex=True)
+    )
     return _named(cells.mask(cells == ""), names, path, may_shift=True), separator
 
 
+def _records(lines: Sequence[str], separator: str, quote: str) -> list[tuple[list[str], int]]:
+    """Each row's cells, and the line on which it ends."""
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=separator != " ")
+    return [(cells, reader.line_num) for cells in reader]
+
+
 def _decoded(path: Path, encoding: str | None) -> str:
+    import chardet
     from bs4.dammit import UnicodeDammit
 
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
@@ -92,28 +115,22 @@ def _decoded(path: Path, encoding: str | None) -> str:
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or ""
     if "\0" in text or not (used.startswith("utf") or (used == "cp1252" and not GARBLED.search(text))):
-        raise Unclear(
-            f"{path.name} is not text in UTF-8 or the Western code page. Pass encoding=, such as 'cp1250' for Central "
-            "European text, 'cp1251' for Cyrillic or 'utf-16-le'."
-        )
+        likely = chardet.detect(content, max_bytes=len(content), prefer_superset=True)["encoding"]
+        advice = f"It looks like encoding={likely!r}: pass that, or its own." if likely else "Is it a text file?"
+        raise Unclear(f"{path.name} is not text in UTF-8 or the Western code page. {advice}")
     return text
 
 
-def read_sheet(path: Path, header: int | None, footer: int, sheet: str | None) -> pd.DataFrame:
+def read_sheet(path: Path, frame: Frame, sheet: str | None) -> pd.DataFrame:
     worksheet = _worksheet(path, sheet)
     cells = pd.DataFrame([map(_cell, row) for row in worksheet.to_python(skip_empty_area=False)], dtype=object)
-    head = (
-        cells.iloc[: int(header or 0) + HEAD_ROWS]
-        .map(lambda cell: "" if pd.isna(cell) else str(cell))
-        .to_numpy()
-        .tolist()
-    )
-    position = _header_position(head, header, path)
+    head = cells.iloc[: frame.head_rows].map(lambda cell: "" if pd.isna(cell) else str(cell)).to_numpy().tolist()
+    position = _header_position(head, frame.header, path)
     for (top, left), (bottom, right) in worksheet.merged_cell_ranges if _has_merges(path) else ():
         if position < top < len(cells) and left < cells.shape[1]:  # a merged title is no header, so only below it
             cells.iloc[top : bottom + 1, left : right + 1] = cells.iat[top, left]
-    body = cells.iloc[position + 1 :].mask(cells == "").dropna(how="all")
-    return _named(body.iloc[: len(body) - footer], head[position], path, may_shift=False)
+    body = cells.iloc[position + 1 + frame.skip :].mask(cells == "").dropna(how="all")
+    return _named(body.iloc[: max(len(body) - frame.footer, 0)], head[position], path, may_shift=False)
 
 
 def _has_merges(path: Path) -> bool:
@@ -181,6 +198,4 @@ def _named(cells: pd.DataFrame, names: Sequence[str], path: Path, may_shift: boo
             f"Data row {beyond.index[0] + 1} of {path.name} has more cells than the header has names, so its values "
             "may have shifted. Name every column, and put quotation marks around any cell that holds the separator."
         )
-    if len(cells) and any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.I) for cell in cells.iloc[-1, :2]):
-        raise Unclear(f"The last row of {path.name} is a total, not an observation. Pass footer=1 to drop it.")
     return cells.iloc[:, named]

@@ -1,26 +1,19 @@
-"""`read_table`, and the formats that carry their own types."""
+"""`read_table`: from a file in any format to a table of typed columns."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rieszlib.data.table import listing, show, suggest
-from rieszlib.files import grids
-from rieszlib.files.cells import Conventions, as_yes_no, typed
+from rieszlib.files import grids, margins
+from rieszlib.files.cells import Conventions, typed
+from rieszlib.files.errors import Unclear
+from rieszlib.files.labelled import READERS, Labels, read_labelled, with_labels
+from rieszlib.files.names import matched
 
 TEXT, SHEETS = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-LABELLED = {
-    ".dta": "read_dta",
-    ".sav": "read_sav",
-    ".zsav": "read_sav",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-}
-NO_ANSWER = re.compile(r"refus|know|missing|no answer|not (applic|ask|answ|stated)|declin|^(n/?a|dk)$", re.I)
 
 
 def read_table(
@@ -28,10 +21,12 @@ def read_table(
     *,
     columns: str | Sequence[str] | None = None,
     categories: str | Sequence[str] = (),
+    numbers: str | Sequence[str] = (),
     missing: Any = None,
     sheet: str | None = None,
     header: int | None = None,
-    footer: int = 0,
+    skip: int | None = None,
+    footer: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
@@ -47,14 +42,17 @@ def read_table(
     ----------
     columns
         The columns to keep, under these names. They match in any letter case, and a space matches an underscore.
-    categories
-        Columns to read as categories, although they look like numbers or dates.
+    categories, numbers
+        Columns to read as categories, although they look like numbers or dates; or as amounts, although some of their
+        values have labels.
     missing
-        Codes for a missing value, such as ``[-99, "refused"]``. Given these, text such as "NA" is a label.
+        Codes or labels for a missing value, such as ``[-99, "refused"]``, or by column, such as ``{"q7": [9]}``.
+        Where these are given, text such as "NA" is a label.
     sheet
         The sheet of a workbook that has several.
-    header, footer
-        The number of the row with the column names, from 1; and how many rows to drop at the end.
+    header, skip, footer
+        The number of the row with the column names, from 1; how many rows to drop under it; and how many at the end.
+        With ``skip=0`` or ``footer=0``, rows that look like wording or totals are observations.
     separator, decimal, day_first
         The character between cells; the decimal mark, ``"."`` or ``","``; whether 01/02/2024 is in February.
     encoding
@@ -77,91 +75,60 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    labels: dict[str, dict[Any, str]] = {}
-    if kind not in (known := (*TEXT, *SHEETS, *LABELLED, ".parquet")):
+    if kind not in (known := (*TEXT, *SHEETS, *READERS, ".parquet")):
         raise ValueError(f"{path.name} must end in one of {', '.join(known)}, which tells its format.")
+    frame = grids.Frame(header, _count(skip, "skip"), _count(footer, "footer"))
+    by_column = dict(missing) if isinstance(missing, Mapping) else {}
+    named = None if columns is None else [*_listed(columns), *_listed(categories), *_listed(numbers), *by_column]
+    labels: dict[str, Labels] = {}
     try:
         if kind in TEXT:
-            table, separator = grids.read_text(path, header, int(footer), separator, encoding)
+            table, separator = grids.read_text(path, frame, separator, encoding)
         elif kind in SHEETS:
-            table = grids.read_sheet(path, header, int(footer), sheet)
-        elif kind in LABELLED:
-            table, labels = _read_labelled(path, LABELLED[kind], encoding)
+            table = grids.read_sheet(path, frame, sheet)
+        elif kind in READERS:
+            table, labels = read_labelled(path, kind, named, encoding)
         else:
             table = pd.read_parquet(path)
             table = table.reset_index(drop=table.index.names == [None])
-    except grids.Unclear, MemoryError:
+    except Unclear, MemoryError:
         raise
     except Exception as error:  # each library has errors of its own
         raise ValueError(f"{path.name} cannot be read as a {kind} file: {error}") from error
     if table.empty:
         raise ValueError(f"{path.name} has no rows of data.")
 
-    wanted = _matched(table.columns, table.columns if columns is None else _listed(columns), path)
-    as_categories = _matched(table.columns, _listed(categories), path).values()
-    conventions = Conventions(None if missing is None else _listed(missing), decimal, day_first, separator)
-    conventions = conventions.settled(table.drop(columns=list(labels)))
-    result = {}
-    for name, found in wanted.items():
-        values = typed(table[found], conventions, found in as_categories and found not in labels)
-        result[name] = (
-            _with_labels(values, labels[found], conventions, found in as_categories) if found in labels else values
-        )
-    return pd.DataFrame(result)
+    wanted = matched(table.columns, table.columns if columns is None else _listed(columns), path)
+    as_categories, as_amounts = (matched(table.columns, _listed(each), path).values() for each in (categories, numbers))
+    gaps = {found: _listed(by_column[name]) for name, found in matched(table.columns, by_column, path).items()}
+    everywhere = None if missing is None or isinstance(missing, Mapping) else _listed(missing)
+    conventions = Conventions(everywhere, decimal, day_first, separator)
+    conventions = conventions.settled(table.drop(columns=list(labels), errors="ignore"))
+    is_grid = kind in (*TEXT, *SHEETS)
+    if is_grid and skip != 0:
+        any_gap = [*(everywhere or ()), *(code for codes in gaps.values() for code in codes)]
+        cells = table.drop(columns=list(as_categories))
+        margins.refuse_wording(cells, replace(conventions, missing=any_gap), path, frame.skip)
+    if is_grid and footer != 0:
+        margins.refuse_labelled_summaries(table, path, frame.footer)
+
+    def read_column(name: Any) -> pd.Series:
+        own = replace(conventions, missing=gaps.get(name, everywhere))
+        if name in labels:
+            return with_labels(table[name], labels[name], own, name in as_categories, name in as_amounts)
+        return typed(table[name], own, name in as_categories)
+
+    result = pd.DataFrame({name: read_column(found) for name, found in wanted.items()})
+    if is_grid and footer != 0:
+        margins.refuse_computed_summaries(result, path, frame.footer)
+    return result
 
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if pd.api.types.is_list_like(value) else [value]
 
 
-def name_key(name: Any) -> str:
-    """What two spellings of one name have in common."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold()).strip()
-
-
-def _matched(present: pd.Index, names: Sequence[Any], path: Path) -> dict[Any, Any]:
-    """For each name, the file's own spelling."""
-    by_key: dict[str, list[Any]] = {}
-    for each in present:
-        by_key.setdefault(name_key(each), []).append(each)
-    matched = {}
-    for name in names:
-        similar = by_key.get(name_key(name), [])
-        found = [each for each in similar if each == name] or similar
-        if not found:
-            raise ValueError(f"{path.name} has no column {name!r}. {suggest(name, present)}")
-        if len(found) > 1:
-            raise ValueError(f"{path.name} has {len(found)} columns named {listing(found)}. Give each its own name.")
-        matched[name] = found[0]
-    return matched
-
-
-def _read_labelled(path: Path, reader: str, encoding: str | None) -> tuple[pd.DataFrame, dict[str, dict[Any, str]]]:
-    import pyreadstat
-
-    catalogue = path.with_suffix(".sas7bcat")  # where SAS keeps its labels
-    table, about = getattr(pyreadstat, reader)(path, encoding=encoding)
-    if reader == "read_sas7bdat" and catalogue.is_file():
-        formats = pyreadstat.read_sas7bcat(catalogue, encoding=encoding)[1].value_labels
-        return table, {name: formats[used] for name, used in about.variable_to_label.items() if used in formats}
-    return table, about.variable_value_labels
-
-
-def _with_labels(codes: pd.Series, labels: dict[Any, str], conventions: Conventions, forced: bool) -> pd.Series:
-    """Categories in the order of their codes. A column of amounts with a few labelled values stays numbers.
-
-    Two codes have an order only if they are 0 and 1: with 1 and 2, either may be the treatment or the event.
-    """
-    present = sorted(codes.dropna().unique())
-    labelled = [code in labels for code in present]
-    either_way = len(present) == 2 and present != [0, 1]
-    if forced or all(labelled) or (either_way and any(labelled)):
-        text = {code: labels.get(code, show(code)).strip() for code in present}
-        categories = pd.CategoricalDtype(list(dict.fromkeys(text.values())), ordered=not either_way)
-        return as_yes_no(codes.map(text).astype(categories))
-    for code in (code for code in present if NO_ANSWER.search(labels.get(code, "")) and conventions.missing is None):
-        raise ValueError(
-            f"In the column {codes.name!r}, {show(code)} is labelled {labels[code]!r}, and would count as an amount. "
-            f"Pass missing=[{show(code)}] to treat it as missing, or list the column in categories=."
-        )
-    return codes
+def _count(rows: Any, name: str) -> int:
+    if rows is not None and not str(rows).removesuffix(".0").isdigit():
+        raise ValueError(f"{name} must be a number of rows, not {rows!r}.")
+    return int(rows or 0)

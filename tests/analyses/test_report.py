@@ -37,6 +37,12 @@ def make(**parameters):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=os.environ | {"MAKEFLAGS": ""})
 
 
+def test_codes_for_a_gap_by_column(file, tmp_path):
+    asked = question(file, tmp_path, covariates="x0 site", missing="site=0 site=39")
+    assert asked.data.isna().sum().to_dict() == {"y": 0, "z": 0, "x0": 0, "site": 20}
+    assert "missing={'site': ['0', '39']}" in asked.code
+
+
 def test_make_report_keeps_text_as_text_and_survives_bad_input(file, tmp_path):
     given = {"DATA": file, "OUTCOME": "Y", "TREATMENT": "arm", "COVARIATES": f"x0, x1, {AWKWARD}"}
     given |= {"OUT": (out := tmp_path / "new folder" / "r.html"), "BY": AWKWARD}

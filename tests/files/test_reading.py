@@ -1,4 +1,7 @@
+import csv
+import datetime
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -26,6 +29,12 @@ TEXTS = {
     "quoted decimal commas": CLEAN.to_csv(index=False, decimal=","),
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
     "thousands": CLEAN.assign(visits=CLEAN.visits.map("{:,}".format)).to_csv(index=False),
+    "money": CLEAN.assign(**{"net income": CLEAN["net income"].map("${:,.2f}".format)}).to_csv(index=False),
+    "signs after the number": CLEAN.assign(
+        visits=CLEAN.visits.map("{}%".format),
+        **{"net income": [f"{v}\xa0€".replace(".", ",") for v in CLEAN["net income"]]},
+    ).to_csv(index=False, sep=";", decimal=","),
+    "single quotes": CLEAN.to_csv(index=False, quotechar="'", quoting=csv.QUOTE_NONNUMERIC),
     "an index column": CLEAN.to_csv(),
     "Windows line ends": PLAIN.replace("\n", "\r\n"),
     "old Mac line ends": PLAIN.replace("\n", "\r"),
@@ -98,6 +107,13 @@ def test_sas(tmp_path):
         ("y,x\na,1\nb,2\nTotal,3\n", "total.*footer=1", {"footer": 1}, [1, 2]),
         ("x,y,z\n1,a,b\n2,b,c\n3,b,c\nSource: us\n", "Line 5.*footer=", {"footer": 1}, [1, 2, 3]),
         ("x,2019,2020\n1,2,3\n4,5,6\n", "header=", {"header": 1}, [1, 4]),
+        ("x,y,z\nkg,cm,who\n1,2,a\n3,4,b\n5,6,c\n", "skip=1", {"skip": 1}, [1, 3, 5]),
+        ('x,y\n"How\nold?",Tall?\n\nQ1,Q2\n1,2\n3,4\n5,6\n', "skip=2.*empty", {"skip": 3}, [1, 3, 5]),
+        ("x,y\n1,a\n3,b\n2,Mean\n1,SD\n", "footer=2", {"footer": 2}, [1, 3]),
+        ("x,y\n1,good\n3,average\n", "footer=0", {"footer": 0}, [1, 3]),
+        ("x,y\n" + "1,a\n2,b\n" * 5 + "15,Yhteensä\n", "footer=1", {"footer": 1}, [1, 2] * 5),
+        ("x,y\n" + "1,10\n2,15\n9,20\n9,40\n" * 3 + "5.25,21.25\n", "footer=1", {"footer": 1}, [1, 2, 9, 9] * 3),
+        ('x,y\n1,0.5\n"2,3",1.5\n', "row 2 holds '2,3'.*categories=", {"categories": "x"}, ["1", "2,3"]),
         ("x y\n1 2\n3 4\n", "separator=", {"separator": " "}, [1, 3]),
     ],
 )
@@ -116,6 +132,8 @@ def test_an_ambiguous_file_names_what_settles_it(tmp_path, text, message, settin
         ('x,y\n1,a\n2,"b\n3,c\n4,d\n', "quotation mark"),
         ("x,x\n1,2\n3,4\n", "2 columns named"),
         ("x,y\n(1.5),a\n2.5,b\n(3.5),c\n", r"'\(1.5\)'"),
+        ("x,y\n$1,a\n£2,b\n$3,c\n", "mostly numbers"),
+        ("x,y\n0.5,a\n12%,b\n0.3,c\n", "row 2 holds '12%'"),
     ],
 )
 def test_a_broken_file_is_refused(tmp_path, text, message):
@@ -123,11 +141,14 @@ def test_a_broken_file_is_refused(tmp_path, text, message):
         rl.read_table(written(tmp_path, text))
 
 
-def test_another_code_page_is_not_garbled(tmp_path):
-    path = written(tmp_path, "x;город\n1;Москва\n2;Тула\n", "cp1251")
-    with pytest.raises(ValueError, match="encoding="):
+@pytest.mark.parametrize(
+    ("town", "encoding"), [("Москва", "cp1251"), ("東京都と大阪府", "cp932"), ("Oslo", "utf-16-le")]
+)
+def test_another_code_page_is_named(tmp_path, town, encoding):
+    path = written(tmp_path, "x;town\n" + f"1;{town}\n" * 9, encoding)
+    with pytest.raises(ValueError, match="encoding=") as error:
         rl.read_table(path)
-    assert rl.read_table(path, encoding="cp1251")["город"].tolist() == ["Москва", "Тула"]
+    assert rl.read_table(path, encoding=re.search("encoding='(.*?)'", str(error.value))[1]).town[0] == town
 
 
 def test_labels_that_look_like_gaps_or_numbers_can_be_kept(tmp_path):
@@ -139,9 +160,65 @@ def test_labels_that_look_like_gaps_or_numbers_can_be_kept(tmp_path):
 def test_a_code_for_no_answer_is_not_read_as_an_amount(tmp_path):
     labels = {"age": {-9: "Refused"}}
     pyreadstat.write_sav(pd.DataFrame({"age": [30, -9, 41]}), path := tmp_path / "a.sav", variable_value_labels=labels)
-    with pytest.raises(ValueError, match=r"missing=\[-9\]"):
+    with pytest.raises(ValueError, match=r"missing=\{'age': \[-9\]\}"):
         rl.read_table(path)
     assert rl.read_table(path, missing=[-9]).age.dropna().tolist() == [30, 41]
+
+
+def labelled(tmp_path, values, labels):
+    pyreadstat.write_sav(pd.DataFrame({"x": values}), path := tmp_path / "a.sav", variable_value_labels={"x": labels})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([*range(20, 60), 98, 99], {98: "Weiß nicht", 99: "Keine Angabe"}),
+        ([*range(20, 60), 98, 99], {98: "98. Ne sait pas", 99: "99. Refus"}),
+        (list(range(1, 10)), {1: "Nunca", 7: "Siempre", 8: "No sabe", 9: "No contesta"}),
+    ],
+)
+def test_each_labelled_code_among_amounts_must_be_settled(tmp_path, values, labels):
+    path = labelled(tmp_path, values, labels)
+    for some in (None, values[-1:]):
+        with pytest.raises(ValueError, match="would count as an amount"):
+            rl.read_table(path, missing=some)
+    for both in (values[-2:], {"X": [values[-2], labels[values[-1]].upper()]}):
+        assert rl.read_table(path, missing=both).x.dropna().tolist() == values[:-2]
+    assert rl.read_table(path, numbers="x").x.tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [(list(range(2, 8)), {1: "Never", 4: "Often", 7: "Always"}), (list(range(18, 91)), {90: "90 or older"})],
+)
+def test_a_scale_s_anchors_and_a_cap_are_amounts(tmp_path, values, labels):
+    assert rl.read_table(labelled(tmp_path, values, labels)).x.tolist() == values
+
+
+@pytest.mark.parametrize("codes", ["123", "NYU"])
+def test_text_codes_have_their_labels(tmp_path, codes):
+    path = labelled(tmp_path, [*codes, ""], dict(zip(codes, ["North", "York", "Unsure"], strict=True)))
+    assert rl.read_table(path, missing="unsure").x.dropna().tolist() == ["North", "York"]
+
+
+def test_a_code_is_a_gap_only_in_its_own_column(tmp_path):
+    table = rl.read_table(written(tmp_path, "visits,pain,area\n9,9,NA\n1,2,EU\n"), missing={"Pain": 9})
+    assert table.isna().iloc[0].tolist() == [False, True, True]
+
+
+def test_a_fault_in_another_column_does_no_harm(tmp_path):
+    table = pd.DataFrame({"seen": [9e12, 1e10], "x": [1.0, 2.0]})
+    pyreadstat.write_sav(table, path := tmp_path / "a.sav", variable_format={"seen": "DATE11"})
+    assert rl.read_table(path, columns="X").X.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("cell", [datetime.datetime(2021, 8, 1), "2021-08-01", "1,3"])
+def test_a_stray_cell_in_a_sheet_is_named(tmp_path, cell):
+    pd.DataFrame({"x": [1, 2, cell, 4, 5], "y": 0.5}).to_excel(path := tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match=r"'x'.*row 3"):
+        rl.read_table(path)
+    assert len(rl.read_table(path, columns="y")) == 5
 
 
 def test_a_workbook_with_two_sheets_asks_which(tmp_path):
