@@ -116,8 +116,9 @@ def _decoded(path: Path, encoding: str | None) -> str:
     text, used = decoded.unicode_markup or "", decoded.original_encoding or ""
     if "\0" in text or not (used.startswith("utf") or (used == "cp1252" and not GARBLED.search(text))):
         likely = chardet.detect(content, max_bytes=len(content), prefer_superset=True)["encoding"]
-        advice = f"It looks like encoding={likely!r}: pass that, or its own." if likely else "Is it a text file?"
-        raise Unclear(f"{path.name} is not text in UTF-8 or the Western code page. {advice}")
+        if not likely or "\0" in content.decode(likely, "replace"):
+            raise Unclear(f"{path.name} holds bytes that are not text, such as zeros. Export it again.")
+        raise Unclear(f"{path.name} is not in UTF-8 or the Western code page. It looks like encoding={likely!r}.")
     return text
 
 

@@ -11,7 +11,7 @@ from rieszlib.files import grids, margins
 from rieszlib.files.cells import Conventions, typed
 from rieszlib.files.errors import Unclear
 from rieszlib.files.labelled import READERS, Labels, read_labelled, with_labels
-from rieszlib.files.names import matched
+from rieszlib.files.names import matched, name_key
 
 TEXT, SHEETS = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -89,8 +89,7 @@ def read_table(
         elif kind in READERS:
             table, labels = read_labelled(path, kind, named, encoding)
         else:
-            table = pd.read_parquet(path)
-            table = table.reset_index(drop=table.index.names == [None])
+            table = _read_parquet(path, named)
     except Unclear, MemoryError:
         raise
     except Exception as error:  # each library has errors of its own
@@ -132,3 +131,13 @@ def _count(rows: Any, name: str) -> int:
     if rows is not None and not str(rows).removesuffix(".0").isdigit():
         raise ValueError(f"{name} must be a number of rows, not {rows!r}.")
     return int(rows or 0)
+
+
+def _read_parquet(path: Path, columns: Sequence[Any] | None) -> pd.DataFrame:
+    """Only the named columns, unless one is not in the schema: it may be an index, or else is misspelt."""
+    import pyarrow.parquet
+
+    keys = {name_key(name) for name in columns or ()}
+    found = [name for name in pyarrow.parquet.read_schema(path).names if name_key(name) in keys]
+    table = pd.read_parquet(path, columns=found if keys and len(found) >= len(keys) else None)
+    return table.reset_index(drop=table.index.names == [None])

@@ -5,6 +5,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
@@ -128,6 +130,7 @@ def test_an_ambiguous_file_names_what_settles_it(tmp_path, text, message, settin
     [
         ("", "is empty"),
         ("x,y\n", "no rows"),
+        ("x,y\n1,north\n2,so\0uth\n3,north\n", "not text"),
         ("x,y\n1,2\n3,4,5\n6,7\n8,9\n", "Line 3"),
         ('x,y\n1,a\n2,"b\n3,c\n4,d\n', "quotation mark"),
         ("x,x\n1,2\n3,4\n", "2 columns named"),
@@ -210,6 +213,8 @@ def test_a_code_is_a_gap_only_in_its_own_column(tmp_path):
 def test_a_fault_in_another_column_does_no_harm(tmp_path):
     table = pd.DataFrame({"seen": [9e12, 1e10], "x": [1.0, 2.0]})
     pyreadstat.write_sav(table, path := tmp_path / "a.sav", variable_format={"seen": "DATE11"})
+    assert rl.read_table(path, columns="X").X.tolist() == [1, 2]
+    pq.write_table(pa.table({"seen": pa.array([2**30, 0], pa.date32()), "x": [1, 2]}), path := tmp_path / "a.parquet")
     assert rl.read_table(path, columns="X").X.tolist() == [1, 2]
 
 
