@@ -21,7 +21,7 @@ MIN_GROUP_ROWS = 5  # for each sign of α
 DRAWS = 40_000
 
 
-def simultaneous(results: Mapping[Any, Result], level: float = 0.95) -> pd.DataFrame:
+def simultaneous(results: "Mapping[Any, Result]", level: float = 0.95) -> pd.DataFrame:
     """Several results on the same rows, such as a curve of shifts, with a band that covers all at once.
 
     The table has `Result.tidy`'s columns, then ``band_low`` and ``band_high``. The band's width comes from
