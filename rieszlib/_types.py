@@ -17,3 +17,10 @@ class HoldsFunctions:
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
+
+
+class TooFewCovariates(list[Column]):
+    """What is left of a fit's covariates when some are left out on purpose, to see what they change.
+
+    The table has passed its checks with them all, and a rule may still read the others.
+    """

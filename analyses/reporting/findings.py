@@ -11,6 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import rieszlib as rl
 from analyses.reporting.question import Question
+from rieszlib._types import TooFewCovariates
 from rieszlib.data.table import is_discrete, numbers
 
 OTHER_LEARNERS = {"lasso": rl.RieszLinear, "boosted trees": rl.RieszBoost, "kernel ridge": rl.RieszKernel}
@@ -38,7 +39,7 @@ class Findings:
     def unadjusted(self) -> rl.Result:
         """The same estimand with no covariates: a difference in means, or for a dose a straight line."""
         line = rl.RieszLinear(features=FunctionTransformer(), loss=rl.SquaredLoss(), strength=0)
-        return self.question.fit(covariates=[], riesz=line, regression=line, folds=1, repeats=1)
+        return self.question.fit(covariates=TooFewCovariates(), riesz=line, regression=line, folds=1, repeats=1)
 
     @cached_property
     def opinions(self) -> dict[str, rl.Result | str]:

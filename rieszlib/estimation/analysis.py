@@ -78,9 +78,10 @@ class Analysis:
                 inputs = self.inputs = clustered_by_dose(inputs, self.rows, folds)
             whole = replace(Folds.whole(self.rows.strata, inputs.cluster, seed), workers=self.workers)
             self.splits = list(_splits(whole, folds, repeats, double, inputs))
-            require_rules_of_covariates(self.rows)
+            if inputs.has_all_covariates:
+                require_rules_of_covariates(self.rows)
             refuse_copies_of_outcome(self.rows, inputs.y, inputs.outcome)
-            if inputs.cluster is None:
+            if inputs.cluster is None and inputs.has_all_covariates:
                 refuse_repeated_rows(self.rows, inputs.y, has_unit_effects=bool(absorbed))
             require_support(self.rows, whole)
             if needs_every_point:

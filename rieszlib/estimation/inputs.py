@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from rieszlib._types import Array, Column
+from rieszlib._types import Array, Column, TooFewCovariates
 from rieszlib.data.table import (
     as_table,
     column,
@@ -35,6 +35,7 @@ class Inputs:
     index: pd.Index  # of all the user's rows
     kept: Array
     cluster_column: Column | None
+    has_all_covariates: bool
     found: Sequence[str] = ()  # notes on what the data showed of their own design
 
     @classmethod
@@ -43,6 +44,7 @@ class Inputs:
         column(data, outcome, "outcome")
         if covariates is None:
             raise TypeError("covariates must list the columns to adjust for. For none, pass [].")
+        has_all_covariates = not isinstance(covariates, TooFewCovariates)
         covariates = [covariates] if isinstance(covariates, str | int) else list(covariates)
         for name in covariates:
             column(data, name, "covariate")
@@ -69,6 +71,7 @@ class Inputs:
             data.index,
             kept,
             cluster if np.ndim(cluster) == 0 else None,
+            has_all_covariates,
         )
 
     def require_distinct(self, treatments: Sequence[Column]) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import stats
 from scipy.optimize import brentq
 
-from rieszlib._types import Array, Column
+from rieszlib._types import Array, Column, TooFewCovariates
 from rieszlib.data.table import suggest
 from rieszlib.inference import display, plots
 from rieszlib.inference.uncertainty import Uncertainty
@@ -142,7 +142,8 @@ def _benchmarks(result: Result, benchmarks: Sequence[Column | Sequence[Column]])
         names = [entry] if isinstance(entry, str | int) else list(entry)
         for name in (name for name in names if name not in covariates):
             raise ValueError(f"The benchmark {name!r} is not a covariate of the fit. {suggest(name, covariates)}")
-        short = result._fitted("sensitivity").refit(covariates=[name for name in covariates if name not in names])
+        kept = TooFewCovariates(name for name in covariates if name not in names)
+        short = result._fitted("sensitivity").refit(covariates=kept)
         short_noise, short_size = (moment.estimate for moment in _second_moments(short))
         explained, change = np.maximum([short_noise - noise, size - short_size], 0), short.estimate - result.estimate
         rho = np.clip(change / np.sqrt(explained.prod()), -1, 1) if explained.all() else np.sign(change)

@@ -40,6 +40,11 @@ def test_a_rule_reads_only_covariates(data, estimand):
     assert estimate(data, estimand, ["x", "age"]).std_error > 0
 
 
+def test_a_covariate_that_a_rule_reads_can_be_a_benchmark():
+    result = estimate(DATA, rl.PolicyValue("a", lambda d: (d.x > 0) * 1), ["x", "age"])
+    assert result.sensitivity(benchmarks=["x"]).benchmarks.c_y["x"] > 0.5
+
+
 def test_a_target_population_may_be_marked_by_any_column():
     data = trial(900).assign(is_target=np.arange(900) >= 600)
     assert_near(
