@@ -72,7 +72,7 @@ def _html(findings: Findings) -> str:
 
     def amount(value: float, scale: int = 0) -> str:
         """To two digits of the standard error."""
-        text = "" if np.isnan(value) else f"{value * 10**scale:,.{max(decimals - scale, 0)}f}"
+        text = "" if np.isnan(value) else f"{value * 10**scale:z,.{max(decimals - scale, 0)}f}"
         return text.replace("-", "−").replace("inf", "∞")
 
     estimand: Any = question.target.estimand
