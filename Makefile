@@ -39,7 +39,7 @@ test: $(INSTALLED) ## lint, types and tests
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
-	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2
+	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2 --dist worksteal
 
 book: $(INSTALLED) build/book/library ## execute the chapters and studies, and write book/_build/html
 	$(RUN) analyses book
