@@ -35,10 +35,11 @@ install: $(INSTALLED) ## set up .venv from the pinned versions
 	$(RUN) pip uninstall --quiet --yes triton
 	touch $@
 
-test: $(INSTALLED) ## lint, types and tests
+test: $(INSTALLED) ## lint, types, imports and tests
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN:-m=-c) 'from importlinter.cli import lint_imports_command; lint_imports_command()' --no-cache --no-logo
 	OMP_NUM_THREADS=1 $(RUN) pytest --numprocesses 2 --dist worksteal
 
 book: $(INSTALLED) build/book/library ## execute the chapters and studies, and write book/_build/html
@@ -47,7 +48,7 @@ book: $(INSTALLED) build/book/library ## execute the chapters and studies, and w
 	@echo "Open book/_build/html/index.html"
 
 # Only changed pages are executed again, unless the library has changed.
-build/book/library: $(INSTALLED) $(wildcard rieszlib/*.py rieszlib/*/*.py rieszlib/*.mplstyle book/_*.yml)
+build/book/library: $(INSTALLED) $(shell find rieszlib -name '*.py') $(wildcard rieszlib/*.mplstyle book/_*.yml)
 	rm -rf book/_build
 	mkdir -p $(@D) && touch $@
 

@@ -1,6 +1,20 @@
 """Automatic debiased machine learning: name a target that is linear in a regression, and get an interval."""
 
-from rieszlib import datasets
+import sys
+
+from rieszlib import datasets, from_r
+from rieszlib.core.diagnostics import Diagnosis
+from rieszlib.core.losses import (
+    BernoulliLoss,
+    BoundedSquaredLoss,
+    BregmanLoss,
+    KLLoss,
+    LogisticLoss,
+    Loss,
+    SquaredLoss,
+)
+from rieszlib.data.files import read_table
+from rieszlib.display.plots import plot_estimates
 from rieszlib.estimands import (
     ATE,
     ATT,
@@ -17,40 +31,27 @@ from rieszlib.estimands import (
     Terms,
 )
 from rieszlib.estimation.dml import dml
-from rieszlib.estimation.structural import structural
-from rieszlib.families import Family
-from rieszlib.files import read_table
-from rieszlib.from_r import set_up_conversions
-from rieszlib.inference.diagnostics import Diagnosis
-from rieszlib.inference.groups import simultaneous
+from rieszlib.inference.bands import simultaneous
 from rieszlib.inference.opinion import SecondOpinion, second_opinion
-from rieszlib.inference.plots import plot_estimates
 from rieszlib.inference.result import Result
 from rieszlib.inference.sensitivity import Sensitivity
-from rieszlib.learners.boosting import RieszBoost
-from rieszlib.learners.external import ByArm, Fixed
-from rieszlib.learners.forest import RieszForest
-from rieszlib.learners.kernel import AdversarialRiesz, RieszKernel
-from rieszlib.learners.linear import RieszLinear
-from rieszlib.learners.mlp import RieszMLP
-from rieszlib.learners.moment_forest import MomentForest
+from rieszlib.learners.defaults import RieszStack
+from rieszlib.learners.external.by_arm import ByArm
+from rieszlib.learners.external.fixed import Fixed
+from rieszlib.learners.kernel.adversarial import AdversarialRiesz
+from rieszlib.learners.kernel.learner import RieszKernel
+from rieszlib.learners.linear.learner import RieszLinear
+from rieszlib.learners.moment_forest.learner import MomentForest
+from rieszlib.learners.neural.mlp import RieszMLP
+from rieszlib.learners.neural.riesznet import RieszNet
+from rieszlib.learners.neural.training import Training
 from rieszlib.learners.propensity import PropensityRiesz
-from rieszlib.learners.riesznet import RieszNet
-from rieszlib.learners.stack import RieszStack
-from rieszlib.losses import (
-    BernoulliLoss,
-    BoundedSquaredLoss,
-    BregmanLoss,
-    KLLoss,
-    LogisticLoss,
-    Loss,
-    SquaredLoss,
-)
-from rieszlib.training import Training
+from rieszlib.learners.trees.boosting import RieszBoost
+from rieszlib.learners.trees.forest import RieszForest
+from rieszlib.structural_models.families import Family
+from rieszlib.structural_models.structural import structural
 
 __version__ = "0.3.0"
-
-set_up_conversions()
 
 __all__ = [
     "ATE",
@@ -99,3 +100,6 @@ __all__ = [
     "simultaneous",
     "structural",
 ]
+
+if from_r.UNDER_R:
+    sys.modules[__name__].__class__ = from_r.PackageUnderR

@@ -8,6 +8,8 @@ import numpy as np
 type Array = np.ndarray[Any, np.dtype[Any]]
 type Column = str | int
 
+TINY = 1e-300  # keeps a divisor from zero, and changes no other
+
 
 class HoldsFunctions:
     """Makes an object picklable although its attributes are lambdas, as users' functions usually are."""

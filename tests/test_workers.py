@@ -8,11 +8,11 @@ import time
 
 import pytest
 
-from rieszlib.workers import Workers
+from rieszlib.core.workers import Workers
 
 FIT = """
 import rieszlib as rl
-from rieszlib import workers
+from rieszlib.core import workers
 workers.QUIET_SECONDS = 0
 design = rl.datasets.make_binary(500, n_covariates=5)
 def announce(d):

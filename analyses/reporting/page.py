@@ -17,7 +17,7 @@ import pandas as pd
 import rieszlib as rl
 from analyses.reporting.findings import Findings
 from rieszlib.data.table import is_discrete, levels, show
-from rieszlib.inference import plots
+from rieszlib.display import plots
 
 PACKAGES = ("numpy", "pandas", "scipy", "scikit-learn")
 TEMPLATES = jinja2.Environment(

@@ -10,8 +10,8 @@ import pandas as pd
 import rieszlib as rl
 from analyses.harness import checked_names
 from analyses.reporting.targets import Target, number
+from rieszlib.data.files.names import name_key
 from rieszlib.data.table import suggest
-from rieszlib.files.names import name_key
 
 QUOTED = r""""([^"]*)"|'([^']*)'(?=[\s,]|$)"""
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import stats
 
 import rieszlib as rl
+from rieszlib.data.files.names import name_key
 from rieszlib.data.table import column, is_discrete, levels, show, suggest
-from rieszlib.files.names import name_key
 
 # The parameters that each estimand needs, and those that it may take.
 PARAMETERS = {

@@ -1,1 +1,1 @@
-"""Checking and encoding a table."""
+"""Reading, checking, encoding and scaling a table."""

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from rieszlib._types import Array
+from rieszlib._types import TINY, Array
 from rieszlib.data.table import MAX_DISCRETE_VALUES, MIN_ROWS_A_LEVEL
 
 COARSE_GAP = 0.1  # standard deviations: a dose that is rounded more finely is as good as continuous
@@ -58,17 +58,14 @@ class DoseScale:
     def of(cls, doses: Array) -> Self | None:
         """The scale that straightens the normal probability plot most. None, if the dose's own does about as well."""
         probabilities = np.linspace(0.01, 0.99, 99)
-        quantiles = np.quantile(doses, probabilities)
-        low, median, high = quantiles[[0, 49, -1]]
-        offsets = np.r_[0, np.geomspace(0.01, 10, 16)]
-        centres = np.r_[
-            low - offsets * (median - low), np.quantile(doses, [0.25, 0.5, 0.75]), high + offsets * (high - median)
-        ]
-        widths = (quantiles[83] - quantiles[15] or doses.std()) * np.geomspace(0.01, 10, 16)
-        scaled = np.arcsinh((quantiles - centres[:, None, None]) / widths[:, None])
-        straightness = scaled @ ndtri(probabilities) / np.maximum(scaled.std(axis=2), 1e-300)
+        percentiles = np.quantile(doses, probabilities)
+        centres, widths = _candidate_scales(doses, percentiles)
+        scaled = np.arcsinh((percentiles - centres[:, None, None]) / widths[:, None])
+        straightness = scaled @ ndtri(probabilities) / np.maximum(scaled.std(axis=2), TINY)
         i, j = np.unravel_index(straightness.argmax(), straightness.shape)
-        local_spreads = np.hypot(quantiles[4:-4] - centres[i], widths[j])
+
+        low, median, high = percentiles[[0, 49, -1]]
+        local_spreads = np.hypot(percentiles[4:-4] - centres[i], widths[j])  # from the 5th to the 95th
         bulk_spread = np.clip(doses, low, high).std()
         if local_spreads.max() >= MIN_STRETCH * local_spreads.min():
             centre, width = float(centres[i]), float(widths[j])
@@ -83,3 +80,15 @@ class DoseScale:
 
     def inverse(self, scaled: Array) -> Array:
         return self.centre + self.width * np.sinh(scaled * self.spread)
+
+
+def _candidate_scales(doses: Array, percentiles: Array) -> tuple[Array, Array]:
+    """Centres below, among and above the doses, and widths from far under their spread to far over it."""
+    low, median, high = percentiles[[0, 49, -1]]
+    multiples = np.geomspace(0.01, 10, 16)
+    offsets = np.r_[0, multiples]
+    below = low - offsets * (median - low)
+    among = np.quantile(doses, [0.25, 0.5, 0.75])
+    above = high + offsets * (high - median)
+    spread = percentiles[83] - percentiles[15] or doses.std()  # two standard deviations, for a normal dose
+    return np.r_[below, among, above], spread * multiples

@@ -11,10 +11,12 @@ from rieszlib._types import Array, Column
 from rieszlib.data.dummies import from_dummies
 from rieszlib.data.table import MAX_DISCRETE_VALUES, column, is_numeric, levels, listing, numbers
 
-MAX_LEVELS = 2_000
+MAX_LEVELS = 2_000  # of a category, each of which becomes a column
 MAX_CELLS = 250_000_000  # rows, evaluation points included, times encoded columns: 2 GB a copy
 NUMBER_WITH_TRIMMINGS = r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*\s*(?:%|[$€£]|[^\W\d]{1,8})?\s*"
 DECIMAL_COMMA = r"\s*[-+]?\d+,\d+\s*"
+MOSTLY_NUMBERS = 0.8  # of a text column's rows: the rest are then likely to be slips, or words for a gap
+SECONDS_A_DAY = 86_400
 
 
 class Coding(Protocol):
@@ -39,12 +41,13 @@ class Amount:
 
     @property
     def names(self) -> list[str]:
-        return [str(self.name), f"{self.name} missing"][: 1 + self.flag_missing]
+        return [str(self.name), f"{self.name} missing"] if self.flag_missing else [str(self.name)]
 
     def encode(self, values: pd.Series) -> Array:
         amounts = _amounts(values)
         missing = np.isnan(amounts)
-        return np.column_stack([np.where(missing, self.fill, amounts), missing][: 1 + self.flag_missing])
+        filled = np.where(missing, self.fill, amounts)
+        return np.column_stack([filled, missing]) if self.flag_missing else filled[:, None]
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ class Category:
     def names(self) -> list[str]:
         binary = len(self.levels) == 2
         names = [str(self.name)] if binary else [f"{self.name} = {level}" for level in self.levels]
-        return names + [f"{self.name} missing"] * self.flag_missing
+        if self.flag_missing:
+            names.append(f"{self.name} missing")
+        return names
 
     def codes(self, values: pd.Series) -> Array:
         """Each value's position among the levels, or −1. True and 1 are one level."""
@@ -68,7 +73,8 @@ class Category:
         return np.array([position.get(value, -1) for value in distinct] + [-1])[codes]
 
     def encode(self, values: pd.Series) -> Array:
-        indicators = self.codes(values)[:, None] == np.arange(len(self.levels) == 2, len(self.levels))
+        indicated = [1] if len(self.levels) == 2 else np.arange(len(self.levels))
+        indicators = self.codes(values)[:, None] == indicated
         return np.column_stack([indicators, values.isna()]) if self.flag_missing else indicators
 
 
@@ -150,7 +156,7 @@ def _amounts(values: pd.Series) -> Array:
         if values.dtype.kind != "m" and pd.api.types.infer_dtype(values) != "timedelta":
             # In microseconds, since nanoseconds end in the year 2262.
             values = pd.to_datetime(values, utc=True).dt.as_unit("us") - pd.Timestamp("1970-01-01", tz="UTC")
-        values = pd.to_timedelta(values).dt.total_seconds() / 86_400
+        values = pd.to_timedelta(values).dt.total_seconds() / SECONDS_A_DAY
     return numbers(values, "covariate")
 
 
@@ -184,9 +190,9 @@ def _refuse_numbers_as_text(name: Column, counts: pd.Series) -> None:
     plain = pd.to_numeric(text, errors="coerce").notna().to_numpy()
     trimmed = text.str.fullmatch(NUMBER_WITH_TRIMMINGS).to_numpy(bool)
     many = len(counts) > MAX_DISCRETE_VALUES
-    if share[plain | trimmed].sum() < 0.8 and (plain | trimmed).sum() <= MAX_DISCRETE_VALUES:
+    if share[plain | trimmed].sum() < MOSTLY_NUMBERS and (plain | trimmed).sum() <= MAX_DISCRETE_VALUES:
         return
-    if many or text.str.fullmatch(DECIMAL_COMMA).any() or (share[plain].sum() >= 0.8 and not plain.all()):
+    if many or text.str.fullmatch(DECIMAL_COMMA).any() or (share[plain].sum() >= MOSTLY_NUMBERS and not plain.all()):
         also = ", or is an identifier to leave out" if len(counts) > counts.sum() / 2 else ""
         raise ValueError(
             f"The covariate {name!r} is text that is nearly all numbers, such as {text.iloc[plain.argmin()]!r}"

@@ -24,7 +24,7 @@ from rieszlib.estimands import (
     PolicyValue,
     StochasticIntervention,
 )
-from rieszlib.from_r import whole
+from rieszlib.settings import whole
 
 OfTable = Callable[[pd.DataFrame], Any]
 

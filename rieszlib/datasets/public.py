@@ -136,14 +136,15 @@ def load_ihdp(number: int = 1, redrawn: bool = False) -> pd.DataFrame:
     if number not in range(1, count + 1):
         raise ValueError(f"number must be from 1 to {count:,}, not {number!r}.")
     name, folder = f"ihdp_{int(number)}.csv", _folder()
-    digest = Path(__file__).with_name("ihdp.sha256").read_text().split()[int(number) - 1 + 1_000 * redrawn]
+    digests = Path(__file__).with_name("ihdp.sha256").read_text().split()
+    digest = (digests[1_000:] if redrawn else digests)[int(number) - 1]
     source = Source(f"{RIESZ_URL}IHDP/{part}/{name}", digest)
     if folder and (archive := folder / "ihdp.tar.xz").is_file():
         content = _members(archive).get(f"IHDP/{part}/{name}", b"")
         if sha256(content).hexdigest() != source.sha256:
             raise DataUnavailable(f"{archive} does not hold the expected {name}. Get it from {source.url}")
     else:
-        content = fetch("redrawn_" * redrawn + name, source).read_bytes()
+        content = fetch(f"redrawn_{name}" if redrawn else name, source).read_bytes()
     names = ["t", "y", "y_counterfactual", "mu0", "mu1", *(f"x{j}" for j in range(1, 26))]
     return pd.read_csv(BytesIO(content), sep=" ", names=names)
 

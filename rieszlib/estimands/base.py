@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ import pandas as pd
 from rieszlib._types import Array, Column, HoldsFunctions
 from rieszlib.data.doses import DoseScale
 from rieszlib.data.table import show
-from rieszlib.from_r import on_tables
 
 
 class Point(NamedTuple):
@@ -33,6 +32,11 @@ class Terms:
     share: Array | float = 1.0
     notes: Sequence[str] = ()
     scale: DoseScale | None = None
+
+    @property
+    def treatments(self) -> list[Column]:
+        """The columns that the points set."""
+        return list(dict.fromkeys(name for point in self.points for name in point.changes))
 
     def matches(self, other: Terms) -> bool:
         """Whether both average over the same rows, and have the same points with the same weights."""
@@ -58,8 +62,11 @@ def same_values(first: Any, second: Any) -> bool:
 class Estimand(ABC, HoldsFunctions):
     """The base class of estimands. A new one is a frozen dataclass with ``terms`` and ``formula``."""
 
-    def __post_init__(self) -> None:
-        vars(self).update({name: on_tables(value) for name, value in vars(self).items()})
+    _reads_only_treatment: ClassVar[bool] = False
+
+    def __init_subclass__(cls, reads_only_treatment: bool = False) -> None:
+        """A class may declare that its weights read no other column. A subclass must declare it anew."""
+        cls._reads_only_treatment = reads_only_treatment
 
     @abstractmethod
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:

@@ -13,7 +13,7 @@ from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, numbers, row_
 from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.doses import NOTED_SHARE_OUTSIDE, doses_in, outside, require_dose, require_number, snap
 
-STEP_IN_STANDARD_DEVIATIONS = 0.1
+STEP_IN_STANDARD_DEVIATIONS = 0.1  # short enough for a curve to be straight, and long enough for a tree to see
 DENSE_BEHIND = 0.6  # the rows in the second step from an end, over those in the first; 1 for an even spread
 
 
@@ -32,11 +32,12 @@ class Window:
         else:
             low, high = (self.scale.inverse(self.scale(doses) + step) for step in (-self.step, self.step))
         if self.grid is None:
-            return np.maximum(low, np.minimum(self.limits[0], doses)), np.minimum(
-                high, np.maximum(self.limits[1], doses)
-            )
+            floor = np.minimum(self.limits[0], doses)
+            ceiling = np.maximum(self.limits[1], doses)
+            return np.maximum(low, floor), np.minimum(high, ceiling)
         own = nearest(doses, self.grid)
-        below, above = np.minimum(nearest(low, self.grid), own - 1), np.maximum(nearest(high, self.grid), own + 1)
+        below = np.minimum(nearest(low, self.grid), own - 1)
+        above = np.maximum(nearest(high, self.grid), own + 1)
         return self.grid.take(below, mode="clip"), self.grid.take(above, mode="clip")
 
 
@@ -123,7 +124,9 @@ class AverageDerivative(Estimand):
 
 def _has_an_edge(doses: Array, window: Window) -> bool:
     """Whether the doses run densely up to an end. A lone clump there, with a gap behind it, is only a tail."""
-    one, two = (outside(np.concatenate(replace(window, step=k * window.step).ends(doses)), doses) for k in (1, 2))
     low, high = window.ends(doses)
+    within_one_step = outside(np.r_[low, high], doses)
+    within_two_steps = outside(np.concatenate(replace(window, step=2 * window.step).ends(doses)), doses)
+    is_dense_behind = within_two_steps - within_one_step > DENSE_BEHIND * within_one_step
     near_an_end = np.unique(doses[(low < doses.min()) | (high > doses.max())])
-    return one > NOTED_SHARE_OUTSIDE and two - one > DENSE_BEHIND * one and len(near_an_end) >= MIN_ROWS_A_LEVEL
+    return within_one_step > NOTED_SHARE_OUTSIDE and is_dense_behind and len(near_an_end) >= MIN_ROWS_A_LEVEL

@@ -13,10 +13,12 @@ from rieszlib.data.encoding import check_size
 from rieszlib.data.table import complete_column, is_numeric, numbers, per_row
 from rieszlib.estimands.base import Estimand, Point, Terms, describe
 from rieszlib.estimands.levels import treatment_levels
-from rieszlib.from_r import whole
+from rieszlib.settings import whole
 
-NOTED_SHARE_OUTSIDE = 0.02
-REFUSED_SHARE_OUTSIDE = 0.5
+NOTED_SHARE_OUTSIDE = 0.02  # of the new doses, outside the observed range: more than the tails account for
+REFUSED_SHARE_OUTSIDE = 0.5  # past it, the answer would be mostly extrapolation
+ROUNDING_ERROR = 1e-6  # standard deviations: a new dose this near to an observed one is that dose
+NEGLIGIBLE_CHANCE = 1e-9  # where the sum over a discrete policy ends
 
 
 def doses_in(data: pd.DataFrame, treatment: Column) -> Array:
@@ -38,7 +40,7 @@ def snap(moved: Array, doses: Array) -> Array:
     """Undo rounding, so that 0.1 + 0.2 is the observed dose 0.3."""
     distinct = np.unique(doses)
     closest = distinct[nearest(moved, distinct)]
-    return np.where(np.abs(closest - moved) < 1e-6 * doses.std(), closest, moved)
+    return np.where(np.abs(closest - moved) < ROUNDING_ERROR * doses.std(), closest, moved)
 
 
 def outside(moved: Array, doses: Array) -> float:
@@ -47,6 +49,10 @@ def outside(moved: Array, doses: Array) -> float:
 
 def _past_the_doses(share: float, treatment: Column, remedy: str) -> str:
     return f"{share:.0%} of the new doses lie outside the observed range of {treatment!r}. {remedy}"
+
+
+def _notes_on_range(share: float, treatment: Column, remedy: str) -> list[str]:
+    return [_past_the_doses(share, treatment, remedy)] if share > NOTED_SHARE_OUTSIDE else []
 
 
 def require_number(value: Any, name: str) -> None:
@@ -89,7 +95,7 @@ class _Shift(Estimand):
         doses = doses_in(data, self.treatment)
         rows = self._averaged_over(doses)
         share = self._share_outside(doses) if rows.any() else 0.0
-        notes = [_past_the_doses(share, self.treatment, self._remedy)] * (share > NOTED_SHARE_OUTSIDE)
+        notes = _notes_on_range(share, self.treatment, self._remedy)
         return Terms([Point(1, {self.treatment: self._moved(doses)}), Point(-1, {})], share=rows, notes=notes)
 
     @property
@@ -197,14 +203,14 @@ class StochasticIntervention(Estimand):
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
         doses, policy = doses_in(data, self.treatment), self._distribution(data)
         if hasattr(policy.dist, "pmf"):
-            values = np.arange(np.min(policy.ppf(1e-9)), np.max(policy.isf(1e-9)) + 1)
+            values = np.arange(np.min(policy.ppf(NEGLIGIBLE_CHANCE)), np.max(policy.isf(NEGLIGIBLE_CHANCE)) + 1)
             check_size(len(values) * len(data), 1)
             return Terms([Point(policy.pmf(value), {self.treatment: value}) for value in values])
         check_size(self.nodes * len(data), 1)
         # Each row draws its own nodes: a tree would learn the position of shared ones.
         quantiles = (np.arange(self.nodes)[:, None] + rng.random((self.nodes, len(data)))) / self.nodes
         share = self._share_outside(policy, doses)
-        notes = [_past_the_doses(share, self.treatment, self._remedy)] * (share > NOTED_SHARE_OUTSIDE)
+        notes = _notes_on_range(share, self.treatment, self._remedy)
         points = [Point(1 / self.nodes, {self.treatment: draws}) for draws in policy.ppf(quantiles)]
         return Terms(points, notes=notes)
 

@@ -12,7 +12,8 @@ from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, is_discrete, 
 from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.levels import treatment_levels
 
-MAX_CALLS = 200
+MAX_CALLS = 200  # of g by m: each adds an evaluation point for every row
+ATOM = 0.25  # of the rows: so many set to one value of a continuous column ask for g at that very value
 NOT_LINEAR = (
     "m is not linear in g, row by row: it may add values of g and multiply them by known numbers, but not "
     "transform them or mix rows. For a ratio or another function of means, estimate each mean and use "
@@ -38,17 +39,19 @@ class Functional(Estimand):
     def bind(self, data: pd.DataFrame) -> Self:
         if not callable(self.m) or not (self.given is None or callable(self.given)):
             raise TypeError("m must be a function of (g, table), and given a function of the table.")
-        points = self._trace(data).points
+        terms = self._trace(data)
+        points = terms.points
         self._refuse_sample_summaries(data, points)
-        for name in dict.fromkeys(name for point in points for name in point.changes):
+        for name in terms.treatments:
             observed = complete_column(data, name, "column that m sets")
             new = pd.concat([pd.Series(point.changes[name]) for point in points if name in point.changes])
             if new.isna().any():
                 raise ValueError(f"m sets {name!r} to a missing value.")
             if observed.nunique() <= 2 or not pd.api.types.is_numeric_dtype(observed):
                 treatment_levels(data, name, new.unique())
-            for point in points if not is_discrete(observed) else ():
-                _refuse_atoms(name, pd.Series(point.changes.get(name, observed)), observed)
+            if not is_discrete(observed):
+                for point in points:
+                    _refuse_atoms(name, pd.Series(point.changes.get(name, observed)), observed)
         return self
 
     def _refuse_sample_summaries(self, data: pd.DataFrame, points: Sequence[Point]) -> None:
@@ -79,9 +82,14 @@ class Functional(Estimand):
             raise ValueError("given must return True or False for each row.")
         share = share.astype(bool)
 
-        # With g = 1, m is finite even if it divides by g, so a gap comes from the table.
         changes: list[dict[Column, Any]] = []
-        at_one = self._call(data, lambda table: changes.append(_changes(data, table)) or 1.0)  # type: ignore[func-returns-value]
+
+        def recording(table: pd.DataFrame) -> float:
+            changes.append(_changes(data, table))
+            return 1.0
+
+        # With g = 1, m is finite even if it divides by g, so a gap comes from the table.
+        at_one = self._call(data, recording)
         if not 0 < len(changes) <= MAX_CALLS:
             raise ValueError(f"m must call g from 1 to {MAX_CALLS} times, but called it {len(changes)} times.")
 
@@ -137,15 +145,15 @@ def _changes(data: pd.DataFrame, table: pd.DataFrame) -> dict[Column, Any]:
             "m must call g on the whole table with its rows in order, as in g(d.assign(a=1)). "
             "To average over some rows only, use given=."
         )
-    for name in table.columns.difference(data.columns, sort=False):
-        raise ValueError(f"m sets {name!r}, which is not a column. {suggest(name, data.columns)}")
+    if len(unknown := table.columns.difference(data.columns, sort=False)):
+        raise ValueError(f"m sets {unknown[0]!r}, which is not a column. {suggest(unknown[0], data.columns)}")
     return {name: table[name].to_numpy(copy=True) for name in table if not table[name].equals(data[name])}
 
 
 def _refuse_atoms(name: Column, new: pd.Series, observed: pd.Series) -> None:
     """g at one exact value of a continuous column has no representer, unless many rows have that value."""
     value, share = next(iter(new.value_counts(normalize=True).items()))
-    if share > 0.25 and np.sum(observed == value) < MIN_ROWS_A_LEVEL:
+    if share > ATOM and np.sum(observed == value) < MIN_ROWS_A_LEVEL:
         raise ValueError(
             f"m sets {name!r} to exactly {show(value)} in {share:.0%} of the rows, but that column is "
             "continuous. Use AdditiveShift, AverageDerivative or StochasticIntervention."

@@ -40,7 +40,7 @@ def treatment_levels(data: pd.DataFrame, treatment: Column, wanted: Iterable[Any
 
 
 @dataclass(frozen=True, repr=False)
-class ATE(Estimand):
+class ATE(Estimand, reads_only_treatment=True):
     """The average treatment effect, E[g(treated, X) − g(control, X)].
 
     Of two ordered levels, the larger is the treated one. Text needs ``treated``, and more than two
@@ -79,7 +79,7 @@ class ATE(Estimand):
 
 
 @dataclass(frozen=True, repr=False)
-class ATT(ATE):
+class ATT(ATE, reads_only_treatment=True):
     """The effect on the treated, E[g(treated, X) − g(control, X) | A = treated]. Levels are as in `ATE`.
 
     >>> print(rl.ATT("a", 1, 0))
@@ -95,7 +95,7 @@ class ATT(ATE):
 
 
 @dataclass(frozen=True, repr=False)
-class TSM(Estimand):
+class TSM(Estimand, reads_only_treatment=True):
     """The treatment-specific mean, E[g(level, X)]: the mean outcome had everyone received ``level``.
 
     >>> print(rl.TSM("arm", "drug"))

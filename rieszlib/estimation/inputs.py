@@ -1,13 +1,16 @@
 """Checking the table and the roles of its columns, once, before anything is fitted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column, TooFewCovariates
+from rieszlib.core.sampling.design import Sampling
+from rieszlib.core.sampling.splitting import CrossFitting
+from rieszlib.core.stages import Stage
 from rieszlib.data.table import (
     as_table,
     column,
@@ -19,7 +22,6 @@ from rieszlib.data.table import (
     sampling_weights,
 )
 from rieszlib.inference.sample import Sample
-from rieszlib.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,7 @@ class Inputs:
     outcome: Column
     covariates: list[Column]
     y: Array
-    weights: Array | None
-    cluster: Array | None
+    sampling: Sampling
     index: pd.Index  # of all the user's rows
     kept: Array
     cluster_column: Column | None
@@ -50,29 +51,38 @@ class Inputs:
             column(data, name, "covariate")
         if outcome in covariates:
             raise ValueError(f"The outcome {outcome!r} is also listed as a covariate. Remove it from covariates.")
-        w = None if weights is None else sampling_weights(_column_or_values(data, weights, "weights"))
-        kept = np.ones(len(data), bool) if w is None else w > 0
-        used, groups = data if kept.all() else data[kept], None
+
+        kept = np.ones(len(data), bool)
+        row_weights = clusters = None
+        if weights is not None:
+            row_weights = sampling_weights(_column_or_values(data, weights, "weights"))
+            kept = row_weights > 0
+            row_weights = row_weights[kept]
         if cluster is not None:
             labels = _column_or_values(data, cluster, "cluster")[kept].to_frame()
-            groups = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
+            clusters = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
+
+        used = data if kept.all() else data[kept]
         y = numbers(used[outcome], "outcome")
         if len(values := np.unique(y[~np.isnan(y)])) < 2:
             raise ValueError(
                 f"The outcome {outcome!r} is {listing(values.tolist()) or 'missing'} in every row. It must vary."
             )
         return cls(
-            used,
-            outcome,
-            list(dict.fromkeys(covariates)),
-            y,
-            None if w is None else w[kept],
-            groups,
-            data.index,
-            kept,
-            cluster if np.ndim(cluster) == 0 else None,
-            has_all_covariates,
+            data=used,
+            outcome=outcome,
+            covariates=list(dict.fromkeys(covariates)),
+            y=y,
+            sampling=Sampling.of(len(used), row_weights, clusters),
+            index=data.index,
+            kept=kept,
+            cluster_column=cluster if np.ndim(cluster) == 0 else None,
+            has_all_covariates=has_all_covariates,
         )
+
+    @property
+    def has_outcome(self) -> Array:
+        return ~np.isnan(self.y)
 
     def require_distinct(self, treatments: Sequence[Column]) -> None:
         for name in treatments:
@@ -81,9 +91,18 @@ class Inputs:
             if name in self.covariates:
                 raise ValueError(f"The treatment {name!r} is also listed as a covariate. Remove it from covariates.")
 
-    def sample(self, rows: Rows) -> Sample:
-        Z = self.data[rows.layout.columns].copy()
-        return Sample(self.index, self.kept, rows.weights, self.cluster, Z, rows.layout.treatments)
+    def on_kept_rows(self, cross_fitting: CrossFitting) -> CrossFitting:
+        """If the folds are a label for each of the user's rows."""
+        folds = cross_fitting.folds
+        if isinstance(folds, pd.Series) and not folds.index.equals(self.index):
+            raise ValueError("folds is a Series whose index is not the table's. Pass its values in the table's order.")
+        if np.shape(folds) != self.kept.shape:
+            return cross_fitting
+        return replace(cross_fitting, folds=np.asarray(folds)[self.kept])
+
+    def sample(self, stage: Stage) -> Sample:
+        Z = self.data[stage.regressors.columns].copy()
+        return Sample(self.index, self.kept, self.sampling, Z, stage.regressors.treatments)
 
     def notes(self) -> list[str]:
         """What was missing, and what was done about it."""

@@ -5,6 +5,7 @@ raise the estimate, and those that lower it, are each taken as a binomial sample
 for their two rates are combined as Newcombe (1998) does for a difference of proportions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -39,8 +40,10 @@ class Binomial:
         Wilson's limit covers too rarely next to the boundary, and the arcsine limit away from it: the further counts.
         """
         z = quantile * np.sign(self.weight) / np.sqrt(self.size)
-        wilson = (self.rate + z**2 / 2 + z * np.sqrt(self.rate * (1 - self.rate) + z**2 / 4)) / (1 + z**2)
-        arcsine = np.sin(np.clip(np.arcsin(np.sqrt(self.rate)) + z / 2, 0, np.pi / 2)) ** 2
+        spread = np.sqrt(self.rate * (1 - self.rate) + z**2 / 4)
+        wilson = (self.rate + z**2 / 2 + z * spread) / (1 + z**2)
+        angle = np.arcsin(np.sqrt(self.rate)) + z / 2
+        arcsine = np.sin(np.clip(angle, 0, np.pi / 2)) ** 2
         return float(abs(self.weight) * max(abs(wilson - self.rate), abs(arcsine - self.rate)))
 
 
@@ -73,10 +76,22 @@ class Events:
         return replace(self, loadings=self.loadings + other.loadings, skewed=self.skewed and other.skewed)
 
     @cached_property
-    def samples(self) -> list[Binomial]:
-        samples = []
+    def binomials(self) -> list[Binomial]:
+        """The rows that raise the estimate, and those that lower it."""
+        binomials = []
         for loadings in (np.maximum(self.loadings, 0), np.minimum(self.loadings, 0)):
             if squares := loadings @ loadings:
                 weight = loadings.sum()
-                samples.append(Binomial(np.clip(loadings @ self.counts / weight, 0, 1), weight**2 / squares, weight))
-        return samples
+                rate = np.clip(loadings @ self.counts / weight, 0, 1)
+                binomials.append(Binomial(rate, size=weight**2 / squares, weight=weight))
+        return binomials
+
+
+def events_of_sum(slopes: Sequence[float], parts: Sequence[Sequence[Events]], curved: bool) -> list[Events]:
+    """Those of Σ slope · estimate. Estimates that count the same events share them."""
+    by_outcome: dict[bytes, Events] = {}
+    for slope, part in zip(slopes, parts, strict=True):
+        for events in part:
+            outcome, scaled = events.counts.tobytes(), events.times(slope)
+            by_outcome[outcome] = by_outcome[outcome].plus(scaled) if outcome in by_outcome else scaled
+    return [replace(events, skewed=False) if curved else events for events in by_outcome.values()]

@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from rieszlib.inference import display, plots
+from rieszlib.display import plots
+from rieszlib.display.text import Displayed
 from rieszlib.inference.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_GAP = 1.0
+# Two efficient routes share one influence function, so they should differ by far less than their noise.
+MAX_GAP = 1.0  # standard errors
 MAX_ERROR_RATIO = 1.5
 
 
 @dataclass(frozen=True, repr=False)
-class SecondOpinion(display.Displayed):
+class SecondOpinion(Displayed):
     """What `second_opinion` returns. Print it, `plot` it, or read its attributes.
 
     ``estimates``, ``representers``
@@ -71,11 +73,12 @@ def second_opinion(first: Result, second: Result) -> SecondOpinion:
     """
     if not (isinstance(first, Result) and isinstance(second, Result)):
         raise TypeError("second_opinion takes two results, such as those of dml and structural.")
-    first._sample.require_same(second._sample)
+    sample = first._estimates.sample
+    sample.require_same(second._estimates.sample)
     errors, labels = np.array([first.std_error, second.std_error]), ["first", "second"]
     if not np.all(errors > 0):
         raise ValueError("second_opinion needs two standard errors. Use the one-step or tmle method for both.")
     estimates = pd.concat([first.tidy(), second.tidy()]).drop(columns="p_value").set_axis(labels)
-    representers = pd.DataFrame(np.transpose([first.representer, second.representer]), first._sample.index, labels)
+    representers = pd.DataFrame(np.transpose([first.representer, second.representer]), sample.index, labels)
     gap = abs(first.estimate - second.estimate) / np.sqrt(np.mean(errors**2))
     return SecondOpinion(estimates, representers, float(gap), float(errors.max() / errors.min()))

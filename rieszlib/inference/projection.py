@@ -1,94 +1,92 @@
-"""From scores to estimates: the β that solves E[b(numerator − share · b′β)] = 0.
+"""From scores to estimates: the β that solves E[b(score − share · b′β)] = 0.
 
 With b = 1 it is the target itself, with an indicator a group's, and with covariates a linear summary.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.inference.leverage import ClusteredRegression, RandomEffects
-from rieszlib.inference.sample import Sample
+from rieszlib.core.sampling.design import Sampling
+from rieszlib.core.sampling.leverage import Leverage, WeightedMean
+from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.scores import WITH_STANDARD_ERROR, Scores
-from rieszlib.inference.uncertainty import Uncertainty
 
 
-@dataclass(frozen=True)
-class Term:
-    estimate: float
-    uncertainty: Uncertainty
-    rests_on_one_cluster: bool = False
-
-
-def project_scores(repeats: Sequence[Scores], method: str, sample: Sample, basis: Array | None = None) -> list[Term]:
-    """One term for each column of the basis, averaged over the repeats. With no basis, the target itself."""
-    is_whole = basis is None
-    basis = np.ones((len(sample), 1)) if basis is None else basis
-    splits = [_Split(scores, method, sample, basis) for scores in repeats]
-    coefs = np.array([split.coefs for split in splits])
+def project_scores(repeats: Sequence[Scores], method: str, sampling: Sampling, basis: Array | None) -> list[Estimate]:
+    """An estimate for each column of the basis, averaged over the repeats. With no basis, the target itself."""
     # A whole sample of like rows has the textbook interval. A group may be small.
-    noise = splits[0].noise() if not (is_whole and sample.is_simple) else None
-    terms = []
-    for j, estimates in enumerate(coefs.T):
-        influences, contributions = zip(*(split.error(j) for split in splits), strict=True)
-        uncertainty = Uncertainty(np.array(influences), np.array(contributions), estimates - estimates.mean())
-        if method not in WITH_STANDARD_ERROR or np.isnan(estimates).any():
-            uncertainty = replace(uncertainty.unknown(), influences=uncertainty.influences * np.nan)
-            terms.append(Term(float(estimates.mean()), uncertainty))
+    is_textbook = basis is None and sampling.is_simple
+    if basis is None:
+        basis = np.ones((len(sampling), 1))
+    projections = [_Projection(scores, method, sampling, basis) for scores in repeats]
+
+    estimates = []
+    for j in range(basis.shape[1]):
+        values = np.array([each.coefficients[j] for each in projections])
+        influence = np.array([each.influence(j) for each in projections])
+        contributions = np.array([each.contributions(j) for each in projections])
+        estimate = Estimate.of_repeats(values, influence, contributions, sampling)
+        if method not in WITH_STANDARD_ERROR or np.isnan(estimate.value):
+            estimates.append(replace(estimate, influence=influence * np.nan).without_standard_error())
             continue
         if (events := repeats[0].events) is not None:
-            loadings = np.mean([split.weights * split.scores.alpha * split.direction(j) for split in splits], axis=0)
-            uncertainty = replace(uncertainty, events=[events.times(loadings)])
-        if noise is not None:
-            uncertainty = replace(uncertainty, precision=noise.precision(splits[0].direction(j)))
-        on_one = noise is not None and noise.rests_on_one_cluster(splits[0].direction(j))
-        terms.append(Term(float(estimates.mean()), uncertainty.unknown() if on_one else uncertainty, on_one))
-    return terms
+            loadings = np.mean([each.outcome_loadings(j) for each in projections], axis=0)
+            estimate = replace(estimate, events=[events.times(loadings)])
+        estimates.append(estimate if is_textbook else _with_degrees_of_freedom(estimate, projections[0], j))
+    return estimates
 
 
-class _Split:
-    """The projection of one split's scores."""
+def _with_degrees_of_freedom(estimate: Estimate, projection: _Projection, j: int) -> Estimate:
+    direction = projection.direction(j)
+    estimate = replace(estimate, precision=projection.leverage.precision(direction))
+    if not projection.leverage.rests_on_one_cluster(direction):
+        return estimate
+    unit = "row" if estimate.sampling.cluster is None else "cluster"
+    return estimate.without_standard_error(f"No standard error: it rests on one {unit}, whose own error nothing shows.")
 
-    def __init__(self, scores: Scores, method: str, sample: Sample, basis: Array) -> None:
-        self.scores, self.sample, self.basis = scores, sample, basis
-        self.weights = sample.weights / len(sample)
+
+class _Projection:
+    """That of one split's scores."""
+
+    def __init__(self, scores: Scores, method: str, sampling: Sampling, basis: Array) -> None:
+        self.scores, self.sampling, self.basis = scores, sampling, basis
+        self.weights = sampling.weights / len(sampling)
         gram = (basis.T * (self.weights * scores.divisor(method))) @ basis
         # A group with none of the rows to average over has no estimate.
         self.inverse = np.linalg.inv(gram) if gram.diagonal().all() else gram * np.nan
-        self.coefs = self.inverse @ (basis.T @ (self.weights * scores.numerators[method]))
-        self.errors, self.residual = scores.errors(method, np.nan_to_num(basis @ self.coefs))
-        if basis.shape[1] == 1 and basis.all():  # the unseen error's mean is not zero
-            self.errors = self.errors - self.weights @ self.errors
-        self.regressions = [] if sample.is_simple else self._regressions()
-        self.inflations = [regression.inflation(regression.residuals) for regression in self.regressions]
+        self.coefficients = self.inverse @ (basis.T @ (self.weights * scores.by_method[method]))
 
-    def _regressions(self) -> list[ClusteredRegression]:
-        """The estimate is a mean of the plug-in terms, plus a weighted mean of the residuals for each sign of α."""
-        alpha, sample = self.scores.alpha, self.sample
-        parts = [
-            (self.errors - alpha * self.residual, self.scores.share != 0),
-            (self.residual, np.maximum(alpha, 0)),
-            (self.residual, np.minimum(alpha, 0)),
-        ]
-        return [
-            ClusteredRegression(values, self.basis, self.weights * factor, sample.units, sample.n_units)
-            for values, factor in parts
-        ]
-
-    def noise(self) -> RandomEffects:
-        plug_in, *arms = self.regressions or self._regressions()
-        return RandomEffects.of([[plug_in], arms])
+        theta = np.nan_to_num(basis @ self.coefficients)
+        self.corrections = scores.corrections_at(theta)
+        self.errors = scores.estimating_function(method, theta)
+        if basis.shape[1] == 1 and basis.all():  # the added error's mean is not zero
+            self.errors = self.errors - sampling.mean(self.errors)
 
     def direction(self, j: int) -> Array:
+        """What multiplies each row's score in coefficient j."""
         return self.basis @ self.inverse[j]
 
-    def error(self, j: int) -> tuple[Array, Array]:
-        """For one term: each row's influence value, and each independent unit's part of the error."""
-        direction = self.direction(j)
-        influence = direction * self.errors
-        contributions = self.sample.totals(self.weights * influence)
-        for regression, inflation in zip(self.regressions, self.inflations, strict=True):
-            contributions = contributions + regression.by_cluster @ (regression.loadings(direction) * inflation)
-        return influence, contributions
+    def influence(self, j: int) -> Array:
+        return self.direction(j) * self.errors
+
+    def contributions(self, j: int) -> Array:
+        plain = self.sampling.contributions(self.influence(j))
+        return plain if self.sampling.is_simple else plain + self.leverage.correction(self.direction(j))
+
+    def outcome_loadings(self, j: int) -> Array:
+        return self.weights * self.scores.outcome_weights * self.direction(j)
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        """The estimate is a mean of the plug-in terms, plus a weighted mean of the residuals for each sign of α."""
+        plug_in = self.errors - sum(correction.value for correction in self.corrections)
+        groups = [[WeightedMean(plug_in, self.scores.share != 0)]]
+        for correction in self.corrections:
+            positive = WeightedMean(correction.residual, np.maximum(correction.clever_covariate, 0))
+            negative = WeightedMean(correction.residual, np.minimum(correction.clever_covariate, 0))
+            groups.append([positive, negative])
+        return self.sampling.leverage(groups, self.basis)

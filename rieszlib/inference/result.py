@@ -1,63 +1,41 @@
-"""An estimate with its influence values, and the questions that can be put to it."""
+"""An estimate as users meet it, and the questions that can be put to it."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.optimize import brentq
-from scipy.special import stdtrit
 
-from rieszlib._types import Array, Column
-from rieszlib.inference import display, groups, plots
-from rieszlib.inference.diagnostics import Diagnosis
-from rieszlib.inference.projection import Term, project_scores
-from rieszlib.inference.sample import Sample
-from rieszlib.inference.scores import WITH_STANDARD_ERROR, Scores
+from rieszlib import from_r
+from rieszlib._types import Column
+from rieszlib.core.diagnostics import Diagnosis
+from rieszlib.data.table import as_table
+from rieszlib.display import plots
+from rieszlib.display.text import Displayed, rounded
+from rieszlib.inference import arithmetic, groups, intervals
+from rieszlib.inference.estimate import Estimate
+from rieszlib.inference.estimates import Estimates
+from rieszlib.inference.fit import Fit
 from rieszlib.inference.sensitivity import Sensitivity, sensitivity
-from rieszlib.inference.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
-LARGEST_STATISTIC = 1e6  # where the search for a limit or a p-value ends
 FEW_DEGREES_OF_FREEDOM = 30  # below it, the interval is visibly wider than two standard errors
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What a result keeps of the fit that made it."""
-
-    name: str
-    title: str
-    method: str
-    facts: Sequence[str]
-    repeats: Sequence[Scores]
-    diagnosis: Diagnosis
-    history: pd.DataFrame | None
-    refit: Callable[..., Result]  # the same call, with other arguments
+OPERATIONS = {"+": arithmetic.add, "−": arithmetic.subtract, "×": arithmetic.multiply, "/": arithmetic.divide}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(display.Displayed):
+class Result(Displayed):
     """An estimate and its uncertainty.
 
     Results on the same rows can be added, subtracted, multiplied and divided, with each other or with
     numbers. The standard error then comes from the delta method, and a ratio's interval from Fieller's. A result
-    keeps its table, to fit benchmarks, so pickling it saves the table too.
-
-    ``estimate``
-        The mean over the repeats.
-    ``null``
-        The value that ``p_value`` tests: 1 for a ratio of two results, and otherwise 0.
-    ``notes``
-        Anything that needs attention. They are printed with the result.
+    keeps its table and its fitted models, so pickling it saves those too.
 
     >>> design = rl.datasets.make_binary(500, n_covariates=5)
     >>> roles = {"outcome": "y", "covariates": design.covariates}
@@ -66,138 +44,96 @@ class Result(display.Displayed):
     ['estimate', 'std_error', 'conf_low', 'conf_high', 'p_value']
     """
 
-    name: str
-    estimate: float
-    notes: Sequence[str]
-    _uncertainty: Uncertainty
-    _sample: Sample
-    null: float = 0.0
-    _fit: Fit | None = None
-    _parts: Sequence[str] = ()  # the titles of the fits that arithmetic has combined
-    _fraction: tuple[Result, Result] | None = None  # for a ratio: the numerator and the denominator
+    _estimates: Estimates  # just one
+    _titles: Sequence[str]  # of the fits behind it
+    _fit: Fit | None = None  # None, after arithmetic
 
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
 
-    @classmethod
-    def of(cls, fit: Fit, sample: Sample, notes: Sequence[str] = ()) -> Result:
-        (result,) = cls._projected(fit, sample, None)
-        notes = [*notes, *result.notes]
-        if fit.method not in WITH_STANDARD_ERROR:
-            notes.append(
-                f"The {fit.method} estimator has no valid standard error. Use one-step or tmle for an interval."
-            )
-        elif result._fraction:
-            first_stage = result._fraction[1]
-            strength = first_stage.estimate**2 / max(first_stage.std_error**2, 1e-300)
-            if strength < WEAK_FIRST_STAGE:
-                notes.append(
-                    f"The instrument is weak (F = {strength:.1f}). The interval allows for that, and may be "
-                    "unbounded; the standard error does not."
-                )
-        return replace(result, notes=notes, _fit=fit)
+    @property
+    def _entry(self) -> Estimate:
+        return self._estimates.entries[0]
 
-    @classmethod
-    def _projected(cls, fit: Fit, sample: Sample, basis: Array | None) -> list[Result]:
-        """`project_scores`, as one result a term."""
+    @property
+    def name(self) -> str:
+        return str(self._estimates.labels[0])
 
-        def results(repeats: Sequence[Scores]) -> list[Result]:
-            return [cls._of_term(fit.name, term, sample) for term in project_scores(repeats, fit.method, sample, basis)]
-
-        denominators = [scores.denominator for scores in fit.repeats if scores.denominator]
-        if not denominators or (basis is not None and basis.shape[1] > 1):
-            return results(fit.repeats)
-        (effect,), (first_stage,) = results([scores.over(None) for scores in fit.repeats]), results(denominators)
-        return [replace(effect / first_stage, name=fit.name, null=0.0)]
-
-    @classmethod
-    def _of_term(cls, name: str, term: Term, sample: Sample) -> Result:
-        unit = "row" if sample.cluster is None else "cluster"
-        notes = [f"No standard error: it rests on one {unit}, whose own error nothing shows."]
-        return cls(name, term.estimate, notes if term.rests_on_one_cluster else [], term.uncertainty, sample)
+    @property
+    def estimate(self) -> float:
+        """The mean over the repeats."""
+        return self._entry.value
 
     @property
     def std_error(self) -> float:
         """The root of the mean variance over the repeats plus the spread between them; NaN if there is none."""
-        return math.sqrt(self._uncertainty.variance)
+        return self._entry.std_error
 
     @property
     def degrees_of_freedom(self) -> float:
         """Of the t distribution behind the interval. Infinite with no clusters or weights."""
-        return self._uncertainty.degrees_of_freedom
+        return self._entry.degrees_of_freedom
+
+    @property
+    def null(self) -> float:
+        """The value that ``p_value`` tests: 1 for a ratio of two results, and otherwise 0."""
+        return self._entry.null
 
     @property
     def p_value(self) -> float:
         """Two-sided, for θ = ``null``. It is under 0.05 just when the 95% interval leaves that value out."""
-        if self._fraction:
-            return self._excess_over(self.null).p_value
-        distance = self.null - self.estimate
-        with np.errstate(all="ignore"):
-            statistic = np.divide(distance, self.std_error)
-        if self._uncertainty.is_skewed and distance and np.isfinite(statistic):
-            statistic = np.sign(distance) * LARGEST_STATISTIC
-            if abs(self._uncertainty.margin(statistic)) > abs(distance):
-                statistic = brentq(lambda quantile: self._uncertainty.margin(quantile) - distance, 0, statistic)
-        return float(2 * stats.t.sf(abs(statistic), self.degrees_of_freedom))
+        return intervals.p_value(self._entry)
+
+    @property
+    def notes(self) -> list[str]:
+        """Anything that needs attention. They are printed with the result."""
+        return list(self._entry.notes)
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """The interval's ends, from normal quantiles, or with clusters or weights from t quantiles.
 
         It is not symmetric for a ratio, or for an outcome that counts events.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        return self._limit(0.5 - level / 2), self._limit(0.5 + level / 2)
-
-    def _limit(self, probability: float) -> float:
-        """The confidence limit below which θ lies with this probability."""
-        if not (self._fraction and self.std_error > 0):
-            return self.estimate + self._uncertainty.margin(stdtrit(self.degrees_of_freedom, probability))
-        # Fieller: the ratios r for which numerator − r · denominator may be zero.
-        denominator, side = self._fraction[1], np.sign(probability - 0.5)
-        if denominator._limit(probability) * denominator._limit(1 - probability) <= 0:
-            return float(side * np.inf)
-        toward_zero = probability if denominator.estimate > 0 else 1 - probability
-
-        def gap(distance: float) -> float:
-            excess = self._excess_over(self.estimate + side * distance * self.std_error)
-            return side * np.sign(denominator.estimate) * excess._limit(toward_zero)
-
-        far = 4.0
-        while gap(far) > 0:
-            if (far := 4 * far) > LARGEST_STATISTIC:
-                return float(side * np.inf)
-        return float(self.estimate + side * self.std_error * (brentq(gap, 0, far, xtol=1e-9) if gap(0) > 0 else 0))
-
-    def _excess_over(self, ratio: float) -> Result:
-        """numerator − ratio · denominator, which is zero at the true ratio."""
-        assert self._fraction
-        numerator, denominator = self._fraction
-        value = numerator.estimate - ratio * denominator.estimate
-        return self._linearised(self.name, value, (1, numerator), (-ratio, denominator))
+        return intervals.interval(self._entry, level)
 
     @property
     def influence(self) -> pd.Series:
         """Each row's influence value, before any sampling weight. The estimate's error is about their mean."""
-        return self._sample.series(self._uncertainty.influences.mean(0), "influence")
+        return self._estimates.sample.series(self._entry.influence.mean(0), "influence")
 
     @property
     def representer(self) -> pd.Series:
         """Each row's out-of-fold α, which is zero where the outcome is missing."""
-        repeats = self._fitted("representer").repeats
-        return self._sample.series(np.mean([scores.alpha for scores in repeats], axis=0), "representer")
+        fit = self._fitted("representer")
+        return fit.sample.series(np.mean([scores.outcome_weights for scores in fit.repeats], axis=0), "representer")
+
+    def nuisances(self, table: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The fitted ``g`` and ``alpha`` of the first repeat, out of fold, for the rows that were used.
+
+        For another ``table`` of the treatment and the covariates, it gives the mean of the folds' models. That is
+        not possible after `structural`, or where the effects of some levels were absorbed.
+        """
+        fit = self._fitted("nuisances")
+        stage = fit.stages[-1]
+        if table is None:
+            return pd.DataFrame(stage.held_out, fit.sample.index[fit.sample.kept])
+        if stage.models is None:
+            raise ValueError(
+                "This fit has g and α for its own rows only, since it is structural or has absorbed effects. "
+                "Call nuisances() with no table."
+            )
+        table = as_table(table)
+        return pd.DataFrame(stage.models.predict(table), table.index)
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """One row: ``estimate``, ``std_error``, ``conf_low``, ``conf_high`` and ``p_value``."""
-        row = [self.estimate, self.std_error, *self.conf_int(level), self.p_value]
-        return pd.DataFrame([row], [self.name], ["estimate", "std_error", "conf_low", "conf_high", "p_value"])
+        return self._estimates.tidy(level)
 
     def compare(self, level: float = 0.95) -> pd.DataFrame:
         """The plug-in, weighted, one-step and TMLE estimates from the same g and α."""
         fit = self._fitted("compare")
-        methods = pd.Index(list(fit.repeats[0].numerators), name="method")
-        return pd.concat([Result.of(replace(fit, method=m), self._sample).tidy(level) for m in methods]).set_axis(
-            methods
-        )
+        methods = list(fit.repeats[0].by_method)
+        estimates = Estimates.joined([replace(fit, method=method).target() for method in methods], methods)
+        return estimates.tidy(level).rename_axis("method")
 
     def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
         """The target within each level of a covariate, or of a function of the covariates' table.
@@ -205,11 +141,11 @@ class Result(display.Displayed):
         The columns are those of `simultaneous`, and ``rows``. A group gets no standard error if an arm has under five
         rows or lies in one cluster, and a column ``note`` then says so.
         """
-        return groups.by(self, column, level)
+        return from_r.with_row_names(groups.by(self._fitted("by"), from_r.adapted(column), level))
 
     def project(self, columns: Column | Sequence[Column], level: float = 0.95) -> pd.DataFrame:
         """The best linear summary of how the target varies with some covariates, with `simultaneous`'s columns."""
-        return groups.project(self, columns, level)
+        return groups.project(self._fitted("project"), columns, level)
 
     def sensitivity(
         self,
@@ -226,7 +162,12 @@ class Result(display.Displayed):
         second moment; ``rho`` is the correlation of the two errors. Each of the ``benchmarks``, a covariate or
         a list of them, costs one more fit.
         """
-        return sensitivity(self, c_y, c_d, rho, level, null, benchmarks)
+        fit = self._fitted("sensitivity")
+
+        def refit(covariates: Sequence[Column]) -> Fit:
+            return fit.refit(covariates=covariates)._fit
+
+        return sensitivity(fit, self._entry, c_y, c_d, rho, level, null, benchmarks, refit)
 
     def diagnose(self) -> Diagnosis:
         """The out-of-fold Riesz loss, the weights and their balance, in the first repeat."""
@@ -243,101 +184,77 @@ class Result(display.Displayed):
             raise ValueError("Only a result of RieszNet or of structural has a training history.")
         return history
 
+    def log(self) -> Result:
+        """The logarithm, with the delta method's interval."""
+        if self.estimate <= 0:
+            raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
+        return self._apply(arithmetic.logarithm, f"log({self.name})")
+
+    def __pow__(self, power: float) -> Result:
+        return self._apply(partial(arithmetic.power, exponent=power), f"({self.name})^{power:g}")
+
+    def __add__(self, other: Result | float) -> Result:
+        return _operation(self, "+", other)
+
+    def __radd__(self, other: float) -> Result:
+        return _operation(other, "+", self)
+
+    def __sub__(self, other: Result | float) -> Result:
+        return _operation(self, "−", other)
+
+    def __rsub__(self, other: float) -> Result:
+        return _operation(other, "−", self)
+
+    def __mul__(self, other: Result | float) -> Result:
+        return _operation(self, "×", other)
+
+    def __rmul__(self, other: float) -> Result:
+        return _operation(other, "×", self)
+
+    def __truediv__(self, other: Result | float) -> Result:
+        return _operation(self, "/", other)
+
+    def __rtruediv__(self, other: float) -> Result:
+        return _operation(other, "/", self)
+
+    def __neg__(self) -> Result:
+        return -1 * self
+
+    def _apply(self, function: Callable[[Estimate], Estimate], name: str) -> Result:
+        return Result(self._estimates.apply(function, name), self._titles)
+
     def _fitted(self, what: str) -> Fit:
         if self._fit is None:
             raise ValueError(f"{what} belongs to a single fit, and this result is {self.name}. Ask its parts.")
         return self._fit
 
-    def _linearised(self, name: str, estimate: float, *slopes: tuple[float, Result], curved: bool = False) -> Result:
-        """A smooth function of results, from its value and its derivative in each."""
-        uncertainty = Uncertainty.of_sum([(slope, result._uncertainty) for slope, result in slopes], curved)
-        parts = [title for _, result in slopes for title in ([result._fit.title] if result._fit else result._parts)]
-        notes = list(dict.fromkeys(note for _, result in slopes for note in result.notes))
-        return Result(name, float(estimate), notes, uncertainty, self._sample, _parts=parts)
-
-    def _arithmetic(self, symbol: str, other: Any, reflected: bool = False) -> Result:
-        number = float(other) if isinstance(other, Real) else None
-        if number is not None:
-            other = Result(f"{number:g}", number, (), Uncertainty.none(), self._sample, null=number)
-        if not isinstance(other, Result):
-            return NotImplemented
-        self._sample.require_same(other._sample)
-        left, right = (other, self) if reflected else (self, other)
-        a, b = left.estimate, right.estimate
-        if symbol == "/":
-            if not b:
-                raise ZeroDivisionError(f"{right.name} is zero, so {left.name} cannot be divided by it.")
-            value, in_a, in_b = a / b, 1 / b, -a / b**2
-        else:
-            value, in_a, in_b = {"+": (a + b, 1, 1), "−": (a - b, 1, -1), "×": (a * b, b, a)}[symbol]
-        name = f" {symbol} ".join(f"({part.name})" if " " in part.name else part.name for part in (left, right))
-        is_ratio = symbol == "/" and (number is None or reflected)
-        is_curved = is_ratio or (symbol == "×" and number is None)
-        result = self._linearised(name, value, (in_a, left), (in_b, right), curved=is_curved)
-
-        if is_ratio:
-            null = left.null / right.null if left.null and right.null else 1.0
-            return replace(result, null=null, _fraction=(left, right))
-        if symbol in "×/":
-            result = replace(result, null=left.null * (right.null if symbol == "×" else in_a))
-        if number is not None and self._fraction:  # shift + slope · ratio is a ratio too, as an efficacy is
-            slope, (numerator, denominator) = in_b if reflected else in_a, self._fraction
-            shift = value - slope * self.estimate
-            result = replace(result, _fraction=(slope * numerator + shift * denominator, denominator))
-        return result
-
-    def __add__(self, other: Result | float) -> Result:
-        return self._arithmetic("+", other)
-
-    def __radd__(self, other: float) -> Result:
-        return self._arithmetic("+", other, reflected=True)
-
-    def __sub__(self, other: Result | float) -> Result:
-        return self._arithmetic("−", other)
-
-    def __rsub__(self, other: float) -> Result:
-        return self._arithmetic("−", other, reflected=True)
-
-    def __mul__(self, other: Result | float) -> Result:
-        return self._arithmetic("×", other)
-
-    def __rmul__(self, other: float) -> Result:
-        return self._arithmetic("×", other, reflected=True)
-
-    def __truediv__(self, other: Result | float) -> Result:
-        return self._arithmetic("/", other)
-
-    def __rtruediv__(self, other: float) -> Result:
-        return self._arithmetic("/", other, reflected=True)
-
-    def __pow__(self, power: float) -> Result:
-        value = math.pow(self.estimate, power)
-        result = self._linearised(f"({self.name})^{power:g}", value, (power * value / self.estimate, self), curved=True)
-        return replace(result, null=self.null**power if self.null > 0 else 0.0)
-
-    def log(self) -> Result:
-        """The logarithm, with the delta method's interval."""
-        if self.estimate <= 0:
-            raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
-        result = self._linearised(f"log({self.name})", math.log(self.estimate), (1 / self.estimate, self), curved=True)
-        return replace(result, null=math.log(self.null) if self.null > 0 else 0.0)
-
-    def __neg__(self) -> Result:
-        return -1 * self
-
     def _sections(self) -> list[str | pd.DataFrame]:
-        fit, sample = self._fit, self._sample
-        titles = [fit.title] if fit else [f"{self.name}, from:", *dict.fromkeys(self._parts)]
-        table = display.rounded(self.tidy(), self.null)
-        facts = [f"{len(sample):,} rows" + (f" in {sample.n_clusters:,} clusters" if sample.n_clusters else "")]
-        if np.ptp(sample.weights):
-            facts.append("sampling weights")
+        fit = self._fit
+        titles = self._titles if fit else [f"{self.name}, from:", *dict.fromkeys(self._titles)]
+        facts = self._estimates.sample.sampling.describe()
         if self.degrees_of_freedom < FEW_DEGREES_OF_FREEDOM and self.std_error > 0:
             facts.append(f"{self.degrees_of_freedom:.1f} degrees of freedom")
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
-        return [
-            *titles,
-            table,
-            ", ".join(facts) + ".",
-            *(f"Note: {note}" for note in self.notes),
-        ]
+        notes = [f"Note: {note}" for note in self.notes]
+        return [*titles, rounded(self.tidy(), self.null), ", ".join(facts) + ".", *notes]
+
+
+def result_of(fit: Fit, notes: Sequence[str]) -> Result:
+    return Result(fit.target(notes), [fit.title], fit)
+
+
+def _operation(left: Any, symbol: str, right: Any) -> Result:
+    """Of two results, or of a result and a number."""
+    if not all(isinstance(each, Result | Real) for each in (left, right)):
+        return NotImplemented
+    names = [each.name if isinstance(each, Result) else f"{float(each):g}" for each in (left, right)]
+    if symbol == "/" and not (right.estimate if isinstance(right, Result) else right):
+        raise ZeroDivisionError(f"{names[1]} is zero, so {names[0]} cannot be divided by it.")
+    name = f" {symbol} ".join(f"({each})" if " " in each else each for each in names)
+
+    if isinstance(left, Result) and isinstance(right, Result):
+        both = Estimates.joined([left._estimates, right._estimates])
+        return Result(both.apply(OPERATIONS[symbol], name), [*left._titles, *right._titles])
+    if isinstance(left, Result):
+        return left._apply(partial(arithmetic.with_number, symbol=symbol, number=float(right)), name)
+    return right._apply(partial(arithmetic.number_with, float(left), symbol), name)

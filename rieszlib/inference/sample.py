@@ -1,4 +1,4 @@
-"""The rows behind a result: their weights and clusters."""
+"""The user's rows behind a result."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +8,16 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
+from rieszlib.core.sampling.design import Sampling
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     index: pd.Index  # of all the user's rows
-    kept: Array  # those with a positive weight; all other arrays cover only these
-    weights: Array  # with mean 1
-    cluster: Array | None
+    kept: Array  # those with a positive weight; all else covers only these
+    sampling: Sampling
     Z: pd.DataFrame
     treatments: list[Column]
-
-    def __len__(self) -> int:
-        return len(self.weights)
 
     @property
     def covariates(self) -> pd.DataFrame:
@@ -30,28 +27,6 @@ class Sample:
     def hashes(self) -> dict[Column, int]:
         """Of each column's pattern of ties and ranks, so that a change of units or labels keeps it."""
         return {name: crc32(_ranks(values).tobytes()) for name, values in self.Z.items()}
-
-    @property
-    def n_clusters(self) -> int | None:
-        return None if self.cluster is None else int(self.cluster.max()) + 1
-
-    @cached_property
-    def is_simple(self) -> bool:
-        """Whether the rows are independent and weigh the same."""
-        return self.cluster is None and not np.ptp(self.weights)
-
-    @cached_property
-    def units(self) -> Array:
-        """Each row's independent unit: its cluster, or itself."""
-        return np.arange(len(self)) if self.cluster is None else self.cluster
-
-    @property
-    def n_units(self) -> int:
-        return self.n_clusters or len(self)
-
-    def totals(self, values: Array) -> Array:
-        """The rows' values, summed by independent unit."""
-        return values if self.cluster is None else np.bincount(self.cluster, values)
 
     def series(self, values: Array, name: str) -> pd.Series:
         """Per-row values on the user's index; zero for rows that were left out."""
@@ -68,7 +43,7 @@ class Sample:
             raise ValueError(
                 "These results come from different rows, so their covariance is unknown. Fit both on one table."
             )
-        if not (np.allclose(self.weights, other.weights) and np.array_equal(self.cluster, other.cluster)):  # type: ignore[arg-type]
+        if not self.sampling.matches(other.sampling):
             raise ValueError("These results have different weights or clusters. Fit both with the same ones.")
 
 

@@ -3,8 +3,8 @@
 The bias is at most abs(ρ) · √(c_y · c_d / (1 − c_d)) · √(E[(Y − g)²] · E[α²]).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,18 +13,23 @@ from scipy import stats
 from scipy.optimize import brentq
 
 from rieszlib._types import Array, Column, TooFewCovariates
+from rieszlib.core.sampling.design import Sampling
 from rieszlib.data.table import suggest
-from rieszlib.inference import display, plots
-from rieszlib.inference.uncertainty import Uncertainty
+from rieszlib.display import plots
+from rieszlib.display.text import Displayed
+from rieszlib.inference.arithmetic import multiply, power
+from rieszlib.inference.estimate import Estimate, linear_combination
+from rieszlib.inference.fit import Fit
+from rieszlib.inference.intervals import margin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from rieszlib.inference.result import Result
+NEARLY_ALL = 1 - 1e-9  # the largest share that a confounder may explain, at which the bound is still finite
 
 
 @dataclass(frozen=True, repr=False)
-class Sensitivity(display.Displayed):
+class Sensitivity(Displayed):
     """What `Result.sensitivity` returns. Print it, `plot` it, or read its attributes.
 
     ``bounds``, ``confidence_bounds``
@@ -49,103 +54,124 @@ class Sensitivity(display.Displayed):
         """Contours of the bound nearest to ``null``, with the scenario and the benchmarks."""
         marks = {"scenario": (self.scenario["c_d"], self.scenario["c_y"])}
         marks |= {name: (row["c_d"], row["c_y"]) for name, row in self.benchmarks.iterrows()}
-        grid = np.linspace(0, min(0.95, 1.5 * max(self.robustness_value, np.max(list(marks.values())), 0.01)), 80)
+        furthest = max(self.robustness_value, np.max(list(marks.values())), 0.01)
+        grid = np.linspace(0, min(0.95, 1.5 * furthest), 80)
         bias = self.largest_bias * _strength(grid[:, None], grid, self.scenario["rho"])
-        side = "lower" if self.estimate > self.null else "upper"
-        return plots.contours(
-            grid, self.estimate + (bias if side == "upper" else -bias), self.null, marks, f"{side} bound"
-        )
+        if self.estimate > self.null:
+            return plots.contours(grid, self.estimate - bias, self.null, marks, "lower bound")
+        return plots.contours(grid, self.estimate + bias, self.null, marks, "upper bound")
 
     def _sections(self) -> list[str | pd.DataFrame]:
         c_y, c_d, rho, level = self.scenario.values()
         table = pd.DataFrame(
             [self.bounds, self.confidence_bounds], ["bounds", f"{level:.0%} confidence"], ["lower", "upper"]
         )
-        return [
+        sections = [
             f"Under a confounder that explains {c_y:.1%} of the outcome's residual variance and {c_d:.1%} of the "
             f"representer's, with ρ = {rho:g}:",
             table,
             f"One that explains {self.robustness_value:.1%} of both could move the estimate to {self.null:g}; one that "
             f"explains {self.confidence_robustness_value:.1%} could move its confidence bound there.",
-            *(["The strength that observed covariates show:", self.benchmarks] if len(self.benchmarks) else []),
         ]
+        if len(self.benchmarks):
+            sections += ["The strength that observed covariates show:", self.benchmarks]
+        return sections
 
 
 def _strength(c_y: Any, c_d: Any, rho: float) -> Any:
     return abs(rho) * np.sqrt(c_y * c_d / (1 - c_d))
 
 
-def _second_moments(result: Result) -> tuple[Result, Result]:
-    """E[(Y − g)²] and E[α²], with their influence values."""
-    fit, weights = result._fitted("sensitivity"), result._sample.weights
+def _mean(values: Array, sampling: Sampling, share: Array | float = 1.0) -> Estimate:
+    """Of values that are repeats by rows."""
+    means = np.array([sampling.mean(row) for row in values])
+    influence = values - means[:, None] * share
+    contributions = np.array([sampling.contributions(row) for row in influence])
+    return Estimate.of_repeats(means, influence, contributions, sampling)
 
-    def mean(values: Array, known_share: Array | float = 1.0) -> Result:
-        each = values @ weights / len(weights)
-        influences = values - each[:, None] * known_share
-        contributions = np.array([result._sample.totals(weights * row) for row in influences]) / len(weights)
-        uncertainty = Uncertainty(influences, contributions, each - each.mean())
-        return replace(result, estimate=float(each.mean()), _uncertainty=uncertainty)
 
-    alpha, m_alpha, residual = (
-        np.array([getattr(s, name) for s in fit.repeats]) for name in ("alpha", "m_alpha", "residual")
-    )
+def _second_moments(fit: Fit) -> tuple[Estimate, Estimate]:
+    """σ² = E[(Y − g)²] and ν² = E[α²]."""
+    sampling = fit.sample.sampling
+    residual = np.array([scores.corrections[0].residual for scores in fit.repeats])
+    alpha = np.array([scores.outcome_weights for scores in fit.repeats])
+    m_alpha = np.array([scores.m_alpha for scores in fit.repeats])
     orthogonal = 2 * m_alpha - alpha**2
-    squares = orthogonal if np.all(orthogonal @ weights > 0) else alpha**2
+    squares = orthogonal if np.all(orthogonal @ sampling.weights > 0) else alpha**2
     # α is divided by the estimated mean share, whose error enters twice.
-    return mean(residual**2), mean(squares, 2 * fit.repeats[0].share - 1)
+    return _mean(residual**2, sampling), _mean(squares, sampling, share=2 * fit.repeats[0].share - 1)
 
 
 def sensitivity(
-    result: Result, c_y: float, c_d: float, rho: float, level: float, null: float, benchmarks: Any
+    fit: Fit,
+    estimate: Estimate,
+    c_y: float,
+    c_d: float,
+    rho: float,
+    level: float,
+    null: float,
+    benchmarks: Any,
+    refit: Callable[[Sequence[Column]], Fit],
 ) -> Sensitivity:
-    fit = result._fitted("sensitivity")
-    if fit.repeats[0].denominator:
+    if fit.is_ratio:
         raise ValueError("LATE is a ratio, and the bound is for a linear target. Ask it of the instrument's ATE.")
-    if np.isnan(result.std_error):
+    if np.isnan(estimate.std_error):
         raise ValueError(f"sensitivity needs a standard error, and the {fit.method} estimator has none. Use one-step.")
     if not (0 <= c_y < 1 and 0 <= c_d < 1 and 0 < abs(rho) <= 1 and 0.5 <= level < 1):
         raise ValueError("c_y and c_d must lie in [0, 1), rho in [−1, 1] but not 0, and level in [0.5, 1).")
-    noise, size = _second_moments(result)
-    bias, quantile = (noise * size) ** 0.5, stats.t.ppf(level, result.degrees_of_freedom)
+    largest_bias = power(multiply(*_second_moments(fit)), 0.5)
 
     def bound(strength: float, side: int, quantile: float) -> float:
-        shifted = result + side * strength * bias
-        return shifted.estimate + shifted._uncertainty.margin(side * quantile)
+        shifted = linear_combination([1, side * strength], [estimate, largest_bias])
+        return shifted.value + margin(shifted, side * quantile)
 
-    def robustness(quantile: float) -> float:
-        side = 1 if result.estimate < null else -1
+    def robustness_value(quantile: float) -> float:
+        side = 1 if estimate.value < null else -1
 
-        def gap(c: float) -> float:
-            return side * (null - bound(_strength(c, c, rho), side, quantile))
+        def gap(explained: float) -> float:
+            return side * (null - bound(_strength(explained, explained, rho), side, quantile))
 
-        return 0.0 if gap(0) <= 0 else 1.0 if gap(1 - 1e-9) > 0 else brentq(gap, 0, 1 - 1e-9)
+        if gap(0) <= 0:
+            return 0.0
+        return 1.0 if gap(NEARLY_ALL) > 0 else brentq(gap, 0, NEARLY_ALL)
 
     strength = _strength(c_y, c_d, rho)
+    quantile = stats.t.ppf(level, estimate.degrees_of_freedom)
+    benchmarks = [benchmarks] if isinstance(benchmarks, str | int) else benchmarks
     return Sensitivity(
-        result.estimate,
-        null,
-        {"c_y": c_y, "c_d": c_d, "rho": rho, "level": level},
-        bias.estimate,
-        (bound(strength, -1, 0), bound(strength, 1, 0)),
-        (bound(strength, -1, quantile), bound(strength, 1, quantile)),
-        robustness(0),
-        robustness(quantile),
-        _benchmarks(result, [benchmarks] if isinstance(benchmarks, str | int) else benchmarks),
+        estimate=estimate.value,
+        null=null,
+        scenario={"c_y": c_y, "c_d": c_d, "rho": rho, "level": level},
+        largest_bias=largest_bias.value,
+        bounds=(bound(strength, -1, 0), bound(strength, 1, 0)),
+        confidence_bounds=(bound(strength, -1, quantile), bound(strength, 1, quantile)),
+        robustness_value=robustness_value(0),
+        confidence_robustness_value=robustness_value(quantile),
+        benchmarks=_benchmarks(fit, benchmarks, refit),
     )
 
 
-def _benchmarks(result: Result, benchmarks: Sequence[Column | Sequence[Column]]) -> pd.DataFrame:
+def _benchmarks(
+    fit: Fit, benchmarks: Sequence[Column | Sequence[Column]], refit: Callable[[Sequence[Column]], Fit]
+) -> pd.DataFrame:
     """Fit again without each covariate, or each list of them."""
-    covariates, rows = result._sample.covariates.columns, {}
-    noise, size = (moment.estimate for moment in _second_moments(result))
+    covariates, rows = fit.sample.covariates.columns, {}
     for entry in benchmarks:
         names = [entry] if isinstance(entry, str | int) else list(entry)
-        for name in (name for name in names if name not in covariates):
-            raise ValueError(f"The benchmark {name!r} is not a covariate of the fit. {suggest(name, covariates)}")
-        kept = TooFewCovariates(name for name in covariates if name not in names)
-        short = result._fitted("sensitivity").refit(covariates=kept)
-        short_noise, short_size = (moment.estimate for moment in _second_moments(short))
-        explained, change = np.maximum([short_noise - noise, size - short_size], 0), short.estimate - result.estimate
-        rho = np.clip(change / np.sqrt(explained.prod()), -1, 1) if explained.all() else np.sign(change)
-        rows[", ".join(map(str, names))] = (*np.minimum(explained / [noise, short_size], 1), rho, change)
+        for name in names:
+            if name not in covariates:
+                raise ValueError(f"The benchmark {name!r} is not a covariate of the fit. {suggest(name, covariates)}")
+        short = refit(TooFewCovariates(name for name in covariates if name not in names))
+        rows[", ".join(map(str, names))] = _strength_shown(fit, short)
     return pd.DataFrame(list(rows.values()), list(rows), ["c_y", "c_d", "rho", "change"], float)
+
+
+def _strength_shown(long: Fit, short: Fit) -> tuple[float, float, float, float]:
+    """c_y, c_d, ρ and the change in the estimate, between a fit and one with fewer covariates."""
+    noise, size = (moment.value for moment in _second_moments(long))
+    short_noise, short_size = (moment.value for moment in _second_moments(short))
+    explained = np.maximum([short_noise - noise, size - short_size], 0)
+    c_y, c_d = np.minimum(explained / [noise, short_size], 1)
+    change = short.target().entries[0].value - long.target().entries[0].value
+    rho = np.clip(change / np.sqrt(explained.prod()), -1, 1) if explained.all() else np.sign(change)
+    return c_y, c_d, rho, change

@@ -5,7 +5,7 @@ from typing import Any
 from joblib import effective_n_jobs
 from sklearn.base import clone
 
-from rieszlib.folds import seeded_splitter
+from rieszlib.core.sampling.splitting import seeded_splitter
 
 
 def parts_of(model: Any) -> list[Any]:

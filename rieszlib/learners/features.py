@@ -3,6 +3,7 @@
 Each is applied alike to observed rows and evaluation points.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,45 +11,84 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from rieszlib._types import Array
+from rieszlib.core.nuisances import Fitted, Model, Nuisance
+from rieszlib.core.rows import StackedRows
+from rieszlib.core.stages import Stage
 from rieszlib.data.doses import DoseScale
 from rieszlib.data.encoding import Encoder, check_size
 from rieszlib.data.table import as_table
 from rieszlib.learners.copying import own_copy
-from rieszlib.rows import Rows, Sites
+
+type Transform = Callable[[StackedRows], StackedRows]
+
+
+@dataclass(frozen=True)
+class Transformed:
+    transform: Transform
+    model: Model
+
+    def __call__(self, rows: StackedRows, which: Sequence[int]) -> Array:
+        return self.model(self.transform(rows), which)
+
+
+@dataclass(frozen=True)
+class View:
+    """A stage as a learner sees it."""
+
+    stage: Stage
+    transform: Transform | None = None
+
+    def undone(self, fitted: Fitted, nuisance: Nuisance) -> Fitted:
+        """A fit to this view, as one to the stage itself."""
+        model = fitted.model if self.transform is None else Transformed(self.transform, fitted.model)
+        return replace(fitted, nuisance=nuisance, model=model)
+
+
+def view_of(stage: Stage, transformer: Any, rescales_dose: bool, seed: int) -> View:
+    if transformer is not None:
+        features = Features(transformer, stage, seed)
+        rows = features(stage.rows)
+        points = rows.evaluation_points
+        stays = np.isclose(points.X, rows.observed.X[points.unit], rtol=1e-12, atol=0).all(axis=0)
+        regressors = replace(stage.regressors, names=features.encoder.names, is_treatment=~stays)
+        return View(stage.seen_as(rows, regressors), features)
+    # With arms, learners do not treat the dose as an amount.
+    if rescales_dose and stage.dose_scale and not stage.has_arms:
+        rescaled = RescaledDose(stage.dose_scale, int(stage.regressors.is_treatment.argmax()))
+        return View(stage.seen_as(rescaled(stage.rows), stage.regressors), rescaled)
+    return View(stage)
 
 
 class Features:
     """The transformer sees Z in the user's own columns. One that rejects its text or gaps sees it encoded."""
 
-    def __init__(self, transformer: Any, rows: Rows, seed: int) -> None:
+    def __init__(self, transformer: Any, stage: Stage, seed: int) -> None:
         if not hasattr(transformer, "transform"):
             raise TypeError(
                 f"features must be a scikit-learn transformer, not {transformer!r}. "
                 "Wrap a function in sklearn.preprocessing.FunctionTransformer."
             )
-        self.layout, self.encoded = rows.layout, False
-        observed = rows.sites.take(np.arange(rows.n))
+        self.regressors = stage.regressors
         self.transformer = own_copy(transformer, seed)
+        self.sees_encoded = False
         try:
-            output = self.transformer.fit_transform(self._input(observed))
+            output = self.transformer.fit_transform(self._input(stage.rows.observed))
         except ValueError:
-            self.encoded = True
-            output = self.transformer.fit_transform(self._input(observed))
-        check_size(len(rows.sites), output.shape[1])
+            self.sees_encoded = True
+            output = self.transformer.fit_transform(self._input(stage.rows.observed))
+        check_size(len(stage.rows), output.shape[1])
         table = _dense(output)
         self.encoder = Encoder(table, table.columns)
 
-    def __call__(self, sites: Sites) -> Sites:
-        return replace(sites, X=self.encoder.encode(_dense(self.transformer.transform(self._input(sites)))))
+    def __call__(self, rows: StackedRows) -> StackedRows:
+        output = self.transformer.transform(self._input(rows))
+        return replace(rows, X=self.encoder.encode(_dense(output)))
 
-    def applied_to(self, rows: Rows) -> Rows:
-        sites = self(rows.sites)
-        moved = ~np.isclose(sites.X[rows.n :], sites.X[sites.unit[rows.n :]], rtol=1e-12, atol=0).all(axis=0)
-        layout = rows.layout.but(names=self.encoder.names, moved=moved)
-        return replace(rows, sites=sites, layout=layout, terms=replace(rows.terms, scale=None))
-
-    def _input(self, sites: Sites) -> pd.DataFrame:
-        return pd.DataFrame(sites.X, columns=self.layout.names) if self.encoded else sites.table()[self.layout.columns]
+    def _input(self, rows: StackedRows) -> pd.DataFrame:
+        if self.sees_encoded:
+            return pd.DataFrame(rows.X, columns=self.regressors.names)
+        return rows.table()[self.regressors.columns]
 
 
 @dataclass(frozen=True)
@@ -56,20 +96,10 @@ class RescaledDose:
     scale: DoseScale
     column: int
 
-    @classmethod
-    def of(cls, rows: Rows) -> RescaledDose | None:
-        """None, unless the estimand asks for it. With arms, learners do not treat the dose as an amount."""
-        if rows.terms.scale is None or rows.separate_arms:
-            return None
-        return cls(rows.terms.scale, int(rows.layout.moved.argmax()))
-
-    def __call__(self, sites: Sites) -> Sites:
-        X = sites.X.copy("F")
+    def __call__(self, rows: StackedRows) -> StackedRows:
+        X = rows.X.copy("F")
         X[:, self.column] = self.scale(X[:, self.column])
-        return replace(sites, X=X, dose=X[:, self.column])
-
-    def applied_to(self, rows: Rows) -> Rows:
-        return replace(rows, sites=self(rows.sites), terms=replace(rows.terms, scale=None))
+        return replace(rows, X=X, dose=X[:, self.column])
 
 
 def _dense(output: Any) -> pd.DataFrame:

@@ -7,16 +7,19 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import rieszlib as rl
-from rieszlib.learners import regularised, stack
-from rieszlib.learners.penalised import nonnegative_minimum
+from rieszlib.learners import defaults
+from rieszlib.learners.linear import moments, regularised
+from rieszlib.learners.linear.solving import nonnegative_minimum
+from rieszlib.learners.stack import stacking
 from tests.helpers import fit
 
 
 @pytest.fixture
 def from_moments(monkeypatch):
     def switch():
-        for name, value in {"MANY_ROWS": 0, "MANY_CELLS": 0, "CHUNK": 300}.items():
-            monkeypatch.setattr(regularised, name, value)
+        monkeypatch.setattr(regularised, "MANY_ROWS", 0)
+        monkeypatch.setattr(regularised, "MANY_CELLS", 0)
+        monkeypatch.setattr(moments, "CHUNK", 300)
 
     return switch
 
@@ -59,8 +62,8 @@ def test_pivoting_solves_non_negative_least_squares():
 
 
 def test_the_trial_keeps_a_kernel_only_where_it_helps(monkeypatch):
-    monkeypatch.setattr(stack, "SCREENED_FROM", 0)
-    monkeypatch.setattr(stack, "TRIAL_ROWS", 1_500)
+    monkeypatch.setattr(defaults, "KERNELS_ON_TRIAL_FROM", 0)
+    monkeypatch.setattr(stacking, "TRIAL_ROWS", 1_500)
     X, noise = np.split(np.random.default_rng(0).normal(size=(3_000, 7)), [6], axis=1)
     steps, oblique = 3.0 * (X[:, 0] > 0) * (X[:, 1] > 0), np.sin(X.sum(axis=1))
     counts = [len(rl.RieszStack().fit(X, y + 0.2 * noise[:, 0]).model_.model.models) for y in (steps, oblique)]

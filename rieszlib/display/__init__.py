@@ -1,0 +1,1 @@
+"""Text, tables and figures. Nothing here knows what it shows."""

@@ -1,0 +1,1 @@
+"""Refusing a question that the data cannot answer, before anything is fitted."""

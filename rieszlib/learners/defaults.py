@@ -1,0 +1,121 @@
+"""What is fitted by default, for each kind of problem.
+
+    g, and a propensity     boosting, a ridge and a kernel; with arms, also a kernel for each arm
+    α of arms               the inverse of that propensity, if the estimand allows it
+    α of a slope            a lasso, a ridge and a kernel: only smooth learners
+    any other α             boosting, a ridge and a kernel; with arms, also a kernel for each arm
+
+Each member picks its own loss, in `LossLearner._default_loss`: the log loss for a binary outcome, the logistic loss
+for a density ratio, and otherwise the squared loss. Kernels always take the squared loss.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rieszlib.core.losses import LogisticLoss, Loss
+from rieszlib.core.nuisances import Fitted, Nuisance, Representer
+from rieszlib.core.sampling.folds import Folds
+from rieszlib.core.stages import Stage, Treatment
+from rieszlib.estimands import Estimand
+from rieszlib.learners.base import Learner
+from rieszlib.learners.errors import Unsuitable
+from rieszlib.learners.external.choosing import learner_for
+from rieszlib.learners.inverse_propensity.inverting import InversePropensity
+from rieszlib.learners.inverse_propensity.transfers import ArmTransfers
+from rieszlib.learners.kernel.learner import RieszKernel
+from rieszlib.learners.linear.learner import RieszLinear
+from rieszlib.learners.stack.stacking import Candidate, fit_stack
+from rieszlib.learners.trees.boosting import RieszBoost
+from rieszlib.settings import require
+
+LANDMARKS = 200  # of a kernel: beside the other members, more add time and little else
+KERNELS_ON_TRIAL_FROM = 40_000  # rows: past them, the kernels take most of the time
+
+
+def default_members(nuisance: Nuisance) -> list[Learner]:
+    stage = nuisance.stage
+    if not isinstance(nuisance, Representer):
+        return [RieszBoost(), _ridge(), *_kernels(stage, undersmooth=True)]
+    if stage.treatment is Treatment.ARMS and _follows_from_propensity(nuisance):
+        # The log loss of a propensity is steadier than the squared Riesz loss.
+        return [InversePropensity(RieszStack())]
+    if nuisance.is_density_ratio:
+        return [RieszBoost(), _ridge(LogisticLoss()), *_kernels(stage)]
+    if stage.treatment is Treatment.DOSE:
+        # A slope. Real doses heap on a few values, and a learner that can follow the heaps weighs only those.
+        return [RieszLinear(), _ridge(), RieszKernel(n_landmarks=LANDMARKS, metric_rounds=0)]
+    return [RieszBoost(), _ridge(), *_kernels(stage)]
+
+
+def _ridge(loss: Loss | None = None) -> RieszLinear:
+    return RieszLinear(loss=loss, degree=1, penalty="l2")
+
+
+def _kernels(stage: Stage, undersmooth: bool = False) -> list[RieszKernel]:
+    kernels = [RieszKernel(n_landmarks=LANDMARKS, by_arm=False, undersmooth=undersmooth)]
+    if stage.has_arms:
+        kernels.append(RieszKernel(n_landmarks=LANDMARKS, by_arm=True, undersmooth=undersmooth))
+    return kernels
+
+
+def _follows_from_propensity(representer: Representer) -> bool:
+    try:
+        ArmTransfers.of(representer)
+    except Unsuitable:
+        return False
+    return True
+
+
+class RieszStack(Learner):
+    """The default for both nuisances: a combination of learners, weighted once on their held-out values.
+
+    It is Σ wⱼαⱼ, with the non-negative weights that minimise the held-out loss.
+    The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
+    a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
+    is steadier than the squared Riesz loss. For a derivative's representer, only smooth
+    learners take part. A member that diverges is left out, with a note. Past 40,000 rows, a kernel is
+    fitted only if a trial on a sample earns it a tenth of the weight.
+
+    Parameters
+    ----------
+    learners
+        Your own members. For a regression, they may be scikit-learn models.
+    loss
+        Trains the default members that can take it, in place of their own choice. The rest are left out.
+
+    Examples
+    --------
+    >>> design = rl.datasets.make_binary(1000)
+    >>> model = rl.RieszStack(rl.ATE("a")).fit(design.Z)
+    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    True
+    """
+
+    _refits = False
+
+    def __init__(
+        self,
+        estimand: Estimand | None = None,
+        *,
+        learners: Sequence[Any] | None = None,
+        loss: Loss | None = None,
+        features: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimand = estimand
+        self.learners = learners
+        self.loss = loss
+        self.features = features
+        self.random_state = random_state
+
+    def _candidates(self, nuisance: Nuisance) -> list[Candidate]:
+        if self.learners is not None:
+            require(self, learners=len(self.learners) > 0, loss=self.loss is None)
+            return [Candidate(learner_for(nuisance, member)) for member in self.learners]
+        if self.loss is not None:
+            return [Candidate(RieszBoost(loss=self.loss)), Candidate(_ridge(self.loss))]
+        is_large = nuisance.stage.n > KERNELS_ON_TRIAL_FROM
+        return [Candidate(each, is_large and isinstance(each, RieszKernel)) for each in default_members(nuisance)]
+
+    def _train(self, nuisance: Nuisance, folds: Folds) -> Fitted:
+        return fit_stack(self._candidates(nuisance), nuisance, folds, convex=self.loss is not None)

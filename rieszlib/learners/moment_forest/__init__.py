@@ -1,0 +1,1 @@
+"""An honest forest of local moment conditions."""

@@ -1,0 +1,1 @@
+"""Combining several learners on their held-out loss."""

@@ -1,0 +1,1 @@
+"""Boosted trees and forests, grown by xgboost from our own gradients."""
