@@ -33,6 +33,13 @@ def assert_same(result, expected, scale=1.0, rel=1e-6):
     assert result.std_error == pytest.approx(abs(scale) * expected.std_error, rel=rel)
 
 
+def error_against_constant(values, truth, treatment):
+    """The mean squared error, over that of the best constant: one for each arm, or one for all doses."""
+    truth, treatment = pd.Series(np.asarray(truth, float)), pd.Series(np.asarray(treatment))
+    constant = truth.groupby(treatment).transform("mean") if treatment.nunique() < 10 else truth.mean()
+    return np.mean((np.asarray(values) - truth) ** 2) / np.mean((constant - truth) ** 2)
+
+
 def trial(n=400, share=0.5, seed=0):
     """A randomised trial whose effect is 2."""
     rng = np.random.default_rng(seed)

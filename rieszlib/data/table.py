@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from rieszlib._types import Array, Column
 
@@ -19,10 +20,16 @@ def as_table(data: Any) -> pd.DataFrame:
         data = data.copy(deep=False)
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
         data = pd.DataFrame.from_arrow(data)
+    elif issparse(data):
+        raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
     else:
-        if np.ndim(data) != 2:
+        columns = getattr(data, "columns", None)
+        values = np.asarray(data) if hasattr(data, "__array__") and not isinstance(data, pd.Series) else data
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            raise ValueError("Expected a table, not a 1-d array. Reshape your data with .reshape(-1, 1).")
+        if np.ndim(values) != 2:
             raise TypeError(f"Expected a pandas, polars or pyarrow table, or a 2-d array, not {type(data).__name__}.")
-        data = pd.DataFrame(data, columns=getattr(data, "columns", None)).infer_objects()
+        data = pd.DataFrame(values, columns=columns).infer_objects()
     if not len(data):
         raise ValueError("The table has no rows.")
     return data
@@ -67,6 +74,8 @@ def numbers(values: pd.Series, role: str) -> Array:
         example = text.iloc[pd.to_numeric(text, errors="coerce").isna().argmax()]
         remedy = "Say which label counts as 1, by recoding it." if text.nunique() == 2 else "Convert it to numbers."
         raise ValueError(f"The {role} {values.name!r} must be numeric, but holds {example!r}. {remedy}")
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: the {role} {values.name!r} must hold real numbers.")
     result = values.to_numpy(dtype=float, na_value=np.nan)
     if infinite := int(np.isinf(result).sum()):
         raise ValueError(f"The {role} {values.name!r} is infinite in {infinite} rows. Mend or drop them.")

@@ -75,7 +75,7 @@ def dml(
     >>> import rieszlib as rl
     >>> design = rl.datasets.make_binary(2000)
     >>> fit = rl.dml(design.data, outcome="y", estimand=rl.ATE("a"), covariates=design.covariates)
-    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error < 0.2
     True
     """
     call = partial(dml, **locals())

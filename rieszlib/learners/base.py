@@ -169,6 +169,7 @@ class Learner(RegressorMixin, BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.regressor_tags.poor_score = True  # `score` is minus a loss, and not R²
         tags.target_tags.required = self.estimand is None
         return tags
 

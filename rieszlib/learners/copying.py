@@ -9,7 +9,10 @@ from rieszlib.core.sampling.splitting import seeded_splitter
 
 
 def parts_of(model: Any) -> list[Any]:
-    """A model, and every model inside it: steps, members, and the candidates of a search."""
+    """A model, and every model inside it: steps, members, and the candidates of a search.
+
+    ``get_params(deep=True)`` would miss the models in a search's grid, which would then go unseeded and unweighted.
+    """
     if isinstance(model, dict):
         return parts_of(list(model.values()))
     if isinstance(model, list | tuple):

@@ -87,7 +87,7 @@ def structural(
     >>> design = rl.datasets.make_binary(500, n_covariates=5)
     >>> roles = {"outcome": "y", "covariates": design.covariates}
     >>> fit = rl.structural(design.data, treatment="a", family="linear", **roles)
-    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error < 0.4
     True
     """
     call = partial(structural, **locals())

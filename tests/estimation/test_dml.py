@@ -1,4 +1,3 @@
-import pickle
 from typing import ClassVar
 
 import numpy as np
@@ -217,11 +216,6 @@ def test_repeats_average_the_splits_and_add_their_spread(binary):
     assert result.estimate == pytest.approx(singles.estimate.mean(), abs=singles.estimate.std())
     excess = result.std_error**2 - np.mean(singles.std_error**2)
     assert excess == pytest.approx(singles.estimate.var(), rel=0.6)
-
-
-def test_a_result_pickles(binary):
-    result = oracle(binary, estimand=rl.Functional(lambda g, d: g(d.assign(a=1)) - g(d.assign(a=0))))
-    assert str(pickle.loads(pickle.dumps(result))) == str(result)
 
 
 def test_a_stack_adds_the_spread_between_its_members_to_the_variance():

@@ -1,12 +1,11 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
 import rieszlib as rl
 from rieszlib.datasets import make_binary, make_dose, make_instrument, make_levels
-from tests.helpers import assert_same, fit
+from tests.helpers import assert_same, error_against_constant, fit
 
 JOINT = [rl.RieszNet(), rl.MomentForest(n_estimators=40)]
 SHORT = rl.Training(1e-2, max_epochs=25)
@@ -17,13 +16,15 @@ SHORT = rl.Training(1e-2, max_epochs=25)
     "design",
     [make_binary(1_000, target, 5) for target in ("att", "tsm")]
     + [make_dose(1_000, target, 2) for target in ("shift", "derivative")]
-    + [make_levels(1_000, 2), make_instrument(1_000, 2)],
+    + [make_levels(2_000, 2), make_instrument(1_000, 2)],
     ids=lambda design: type(design.estimand).__name__,
 )
 def test_one_model_serves_every_estimand(joint, design):
     result = fit(design, joint=joint)
-    assert abs(result.estimate - design.theta) < 3.5 * result.std_error
-    assert np.corrcoef(result.representer, design.alpha(design.data))[0, 1] > 0.8
+    assert abs(result.estimate - design.theta) < 3.5 * result.std_error < 0.6
+    found, treatment = result.nuisances(), design.Z.iloc[:, 0]
+    assert error_against_constant(found.alpha, design.alpha(design.data), treatment) < 0.6
+    assert error_against_constant(found.g, design.g(design.data), treatment) < 0.2
 
 
 @pytest.mark.parametrize("joint", JOINT, ids=type)

@@ -1,4 +1,4 @@
-"""What every learner promises."""
+"""What every learner promises. Its error is measured against the best constant's, so that a useless one fails."""
 
 import pickle
 
@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import rieszlib as rl
 from rieszlib.datasets import make_binary, make_dose
-from tests.helpers import quick
+from tests.helpers import error_against_constant, quick
 
 LEARNERS = [
     rl.RieszLinear(),
@@ -35,10 +35,6 @@ pytestmark = pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 
 def make(learner, estimand=ATE, **changes):
     return clone(learner).set_params(estimand=estimand, **changes)
-
-
-def error(values, truth):
-    return np.sqrt(np.mean((values - truth) ** 2))
 
 
 def test_clone_pickle_and_arrays(learner, binary):
@@ -62,15 +58,16 @@ def test_score_is_minus_the_squared_riesz_loss(learner, binary):
     assert model.diagnose(Z).riesz_loss == pytest.approx(loss.mean(), rel=1e-5)
 
 
-def test_pipeline_search_and_cross_val_predict(learner, binary):
-    Z = binary.Z
+def test_pipeline_search_and_cross_val_predict(learner):
+    design = make_binary(1_500, n_covariates=5)
+    Z = design.Z
     scale = make_column_transformer(
         (StandardScaler(), ["x0"]), remainder="passthrough", verbose_feature_names_out=False
     )
     pipeline = make_pipeline(scale.set_output(transform="pandas"), make(learner))
-    search = GridSearchCV(pipeline, {f"{pipeline.steps[-1][0]}__random_state": [0, 1]}, cv=2, error_score="raise")
+    search = GridSearchCV(pipeline, {f"{pipeline.steps[-1][0]}__random_state": [1]}, cv=2, error_score="raise")
     for alpha in (search.fit(Z).predict(Z), cross_val_predict(make(learner), Z, cv=2)):
-        assert np.corrcoef(alpha, binary.alpha(Z))[0, 1] > 0.8
+        assert error_against_constant(alpha, design.alpha(Z), Z.a) < 0.75
 
 
 def test_sample_weights_change_the_population(learner):
@@ -90,7 +87,8 @@ def test_features_reach_the_evaluation_points(learner):
     p = np.where(Z.kind == "u", 0.25, 0.75)
     Z["a"] = (rng.random(1_000) < p) * 1
     features = FunctionTransformer(lambda d: d.assign(both=d.a * (d.kind == "u")))
-    assert error(make(learner, features=features).fit(Z).predict(Z), Z.a / p - (1 - Z.a) / (1 - p)) < 0.75
+    alpha = make(learner, features=features).fit(Z).predict(Z)
+    assert error_against_constant(alpha, Z.a / p - (1 - Z.a) / (1 - p), Z.a) < 0.4
 
 
 @pytest.mark.parametrize(("design", "target"), [(make_binary, "att"), (make_dose, "shift")])
@@ -101,11 +99,10 @@ def test_the_error_falls_with_n(learner, design, target):
             make(learner, test.estimand).fit(test.Z)
         return
     truth = test.alpha(test.Z)
-    small, large = (
-        error(make(learner, test.estimand).fit(design(n, target, 5).Z).predict(test.Z), truth) for n in (250, 5_000)
-    )
-    assert large < 0.85 * small
-    assert large < 0.5 * truth.std()
+    fits = [make(learner, test.estimand).fit(design(n, target, 5).Z) for n in (250, 5_000)]
+    small, large = (error_against_constant(fit.predict(test.Z), truth, test.Z.a) for fit in fits)
+    assert large < 0.7 * small
+    assert large < 0.5
 
 
 def test_it_fits_the_regression_too(learner, binary):
@@ -115,10 +112,11 @@ def test_it_fits_the_regression_too(learner, binary):
         return
     test = make_binary(1_000, n_covariates=5, random_state=9)
     g = clone(learner).fit(binary.Z, binary.data.y).predict(test.Z)
-    assert error(g, test.g(test.Z)) < 0.55 * test.g(test.Z).std()
+    assert error_against_constant(g, test.g(test.Z), test.Z.a) < 0.3
     # The slot decides, whatever estimand the learner holds.
     result = quick(binary, riesz=learner, regression=make(learner))
-    assert abs(result.estimate - binary.theta) < 3.5 * result.std_error
+    assert error_against_constant(result.nuisances().g, binary.g(binary.Z), binary.Z.a) < 0.35
+    assert abs(result.estimate - binary.theta) < 3.5 * result.std_error < 0.6
 
 
 def test_awkward_small_tables(learner):

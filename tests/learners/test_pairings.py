@@ -6,7 +6,8 @@ import pytest
 import rieszlib as rl
 from analyses.designs import make_density_ratio
 from rieszlib.datasets import make_binary, make_dose
-from tests.test_losses import ITAKURA_SAITO
+from tests.core.test_losses import ITAKURA_SAITO
+from tests.helpers import error_against_constant
 
 ANY_LOSS = [rl.RieszLinear, rl.RieszBoost, rl.RieszForest, rl.RieszMLP, rl.RieszStack]
 any_loss = pytest.mark.parametrize("learner", ANY_LOSS)
@@ -19,10 +20,8 @@ any_loss = pytest.mark.parametrize("learner", ANY_LOSS)
 @pytest.mark.parametrize("make", [make_binary, make_dose])
 def test_it_beats_the_best_constant(learner, loss, make):
     train, test = make(2_500, n_covariates=5), make(2_000, n_covariates=5, random_state=1)
-    truth = test.alpha(test.Z)
-    constant = truth.groupby(test.Z.a if make is make_binary else 0 * test.Z.a).transform("mean")
     alpha = learner(train.estimand, loss=loss).fit(train.Z).predict(test.Z)
-    assert np.mean((alpha - truth) ** 2) < 0.85 * np.mean((constant - truth) ** 2)
+    assert error_against_constant(alpha, test.alpha(test.Z), test.Z.a) < 0.85
 
 
 @any_loss
@@ -76,9 +75,13 @@ def test_a_loss_that_cannot_fit_says_why(binary, estimand, loss, reason):
 @pytest.mark.parametrize("loss", [None, rl.SquaredLoss(), rl.KLLoss()], ids=type)
 @pytest.mark.parametrize("seed", range(3))
 def test_boosting_does_not_diverge_when_pushed(loss, seed):
+    """Long steps, deep trees, and a hundred rounds past the best one: the tails are noisy, but a typical row gains."""
     train, test = make_binary(1_000, random_state=seed), make_binary(4_000, random_state=9)
     model = rl.RieszBoost(rl.ATE("a"), loss=loss, start="constant", learning_rate=0.5, max_depth=8, patience=100)
-    assert np.std(model.fit(train.Z).predict(test.Z) - test.alpha(test.Z)) < 1.4
+    alpha, truth = model.fit(train.Z).predict(test.Z), test.alpha(test.Z)
+    constant = truth.groupby(test.Z.a).transform("mean")
+    assert error_against_constant(alpha, truth, test.Z.a) < 1.5
+    assert np.median(np.abs(alpha - truth)) < 0.85 * np.median(np.abs(constant - truth))
 
 
 @pytest.mark.parametrize(("target", "seed"), [("binary", 0), ("stabilised weight", 1791430577)])

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from xgboost import XGBRegressor
 
 import rieszlib as rl
-from tests.helpers import assert_same, oracle, quick
+from tests.helpers import assert_same, error_against_constant, oracle, quick
 
 SITE = np.arange(500) // 10
 
@@ -129,7 +129,7 @@ def test_a_stack_of_classifiers_takes_weights_and_clusters(binary):
     classifier = ensemble.StackingClassifier([("tuned", tuned), ("plain", LogisticRegression())], cv=2)
     riesz = rl.PropensityRiesz(classifier=classifier)
     result = oracle(binary, riesz=riesz, cluster=SITE, weights=1 + np.arange(500) % 3, folds=2)
-    assert np.corrcoef(result.representer, binary.alpha(binary.data))[0, 1] > 0.8
+    assert error_against_constant(result.representer, binary.alpha(binary.data), binary.data.a) < 0.9
 
 
 def test_a_part_that_cannot_take_weights_is_named(binary):

@@ -1,4 +1,10 @@
-"""Newton's method for a loss that is linear in a dictionary, under an ℓ₁ or an ℓ₂ penalty."""
+"""Newton's method for a loss that is linear in a dictionary, under an ℓ₁ or an ℓ₂ penalty.
+
+scikit-learn's lasso needs an outcome for each row. An evaluation point has none, and its Gram matrix is not that of
+its linear term, so that solver cannot fit a representer; nor does it take our other losses. Where it does apply, as a
+regression on our dictionary, a LassoCV with a short path was as fast at 1,000 rows and 3.5 times slower at 30,000,
+with a slightly higher held-out error.
+"""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple

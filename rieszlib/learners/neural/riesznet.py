@@ -46,7 +46,7 @@ class RieszNet(BaseEstimator, JointLearner):
     >>> design = rl.datasets.make_binary(500, n_covariates=5)
     >>> roles = {"outcome": "y", "covariates": design.covariates}
     >>> fit = rl.dml(design.data, estimand=rl.ATE("a"), joint=rl.RieszNet(), **roles)
-    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error
+    >>> abs(fit.estimate - design.theta) < 3 * fit.std_error < 0.4
     True
     """
 

@@ -53,7 +53,8 @@ class RieszForest(LossLearner):
     --------
     >>> design = rl.datasets.make_binary(1000)
     >>> model = rl.RieszForest(rl.ATE("a")).fit(design.Z)
-    >>> print(abs(model.predict(design.Z) - design.alpha(design.Z)).mean() < 0.7)
+    >>> on_new_rows = model.diagnose(rl.datasets.make_binary(3000, random_state=1).Z)
+    >>> on_new_rows.riesz_loss < on_new_rows.constant_loss - 0.5
     True
     """
 
