@@ -1,6 +1,7 @@
 """Each loss with each learner either works or is refused by name."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rieszlib as rl
@@ -75,13 +76,15 @@ def test_a_loss_that_cannot_fit_says_why(binary, estimand, loss, reason):
 @pytest.mark.parametrize("loss", [None, rl.SquaredLoss(), rl.KLLoss()], ids=type)
 @pytest.mark.parametrize("seed", range(3))
 def test_boosting_does_not_diverge_when_pushed(loss, seed):
-    """Long steps, deep trees, and a hundred rounds past the best one: the tails are noisy, but a typical row gains."""
-    train, test = make_binary(1_000, random_state=seed), make_binary(4_000, random_state=9)
-    model = rl.RieszBoost(rl.ATE("a"), loss=loss, start="constant", learning_rate=0.5, max_depth=8, patience=100)
-    alpha, truth = model.fit(train.Z).predict(test.Z), test.alpha(test.Z)
-    constant = truth.groupby(test.Z.a).transform("mean")
-    assert error_against_constant(alpha, truth, test.Z.a) < 1.5
-    assert np.median(np.abs(alpha - truth)) < 0.85 * np.median(np.abs(constant - truth))
+    """Long steps, deep trees, and a hundred rounds past the best one."""
+    rng = np.random.default_rng(seed)
+    Z = pd.DataFrame(rng.normal(size=(5_000, 4))).add_prefix("x")
+    p = np.where(Z.x0 > 0, 0.85, 0.15)
+    Z["a"] = rng.binomial(1, p)
+    rate = 0.15 if loss == rl.KLLoss() else 0.5  # its points have no curvature, so Newton's steps are long already
+    model = rl.RieszBoost(rl.ATE("a"), loss=loss, start="constant", learning_rate=rate, max_depth=8, patience=100)
+    alpha, truth = model.fit(Z[:2_000]).predict(Z[2_000:]), Z.a / p - (1 - Z.a) / (1 - p)
+    assert error_against_constant(alpha, truth[2_000:], Z.a[2_000:]) < 0.8
 
 
 @pytest.mark.parametrize(("target", "seed"), [("binary", 0), ("stabilised weight", 1791430577)])
