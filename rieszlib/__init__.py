@@ -30,6 +30,8 @@ from rieszlib.estimands import (
     StochasticIntervention,
     Terms,
 )
+from rieszlib.estimation.differences.did import did
+from rieszlib.estimation.differences.result import DiDResult
 from rieszlib.estimation.dml import dml
 from rieszlib.inference.bands import simultaneous
 from rieszlib.inference.opinion import SecondOpinion, second_opinion
@@ -51,7 +53,7 @@ from rieszlib.learners.trees.forest import RieszForest
 from rieszlib.structural_models.families import Family
 from rieszlib.structural_models.structural import structural
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ATE",
@@ -65,6 +67,7 @@ __all__ = [
     "BoundedSquaredLoss",
     "BregmanLoss",
     "ByArm",
+    "DiDResult",
     "Diagnosis",
     "Estimand",
     "Family",
@@ -93,6 +96,7 @@ __all__ = [
     "Terms",
     "Training",
     "datasets",
+    "did",
     "dml",
     "plot_estimates",
     "read_table",

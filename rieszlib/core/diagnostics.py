@@ -152,7 +152,9 @@ def _balance(
 
 
 def _thin_overlap(stage: Stage, weights: pd.DataFrame) -> dict[str, str]:
-    if not stage.has_arms:
+    if stage.population:
+        remedy = "Try"
+    elif not stage.has_arms:
         remedy = "An estimand that stays closer to the data, such as a smaller shift, needs less overlap; so does"
     elif np.all(stage.terms.share):
         remedy = "An estimand that stays closer to the data, such as ATT, needs less overlap; so does"

@@ -40,6 +40,15 @@ class FixedEffects:
 
 
 @dataclass(frozen=True, eq=False)
+class Population:
+    """A target population that is not the study's own. The two may share units."""
+
+    in_target: Array
+    in_study: Array  # with or without an outcome
+    is_like_study: bool = True  # whether the target's terms are what the study's would be, at the same covariates
+
+
+@dataclass(frozen=True, eq=False)
 class Stage:
     rows: StackedRows
     regressors: Regressors
@@ -50,6 +59,7 @@ class Stage:
     estimand: Estimand | None = None  # that gave the terms
     dose_scale: DoseScale | None = None  # on which the dose is easier to learn
     fixed_effects: Sequence[FixedEffects] = ()
+    population: Population | None = None
 
     @classmethod
     def build(
@@ -71,6 +81,13 @@ class Stage:
         treatment = _kind_of_treatment(rows, regressors, point_weights)
         return cls(rows, regressors, point_weights, has_outcome, treatment, terms, estimand, terms.scale)
 
+    @classmethod
+    def transporting(cls, rows: StackedRows, regressors: Regressors, in_target: Array, in_study: Array) -> Self:
+        """The mean over a target population of a regression that is fitted on a study, on observed rows alone."""
+        terms = Terms([Point(1, {})], share=in_target)
+        population = Population(in_target, in_study)
+        return cls(rows, regressors, in_target.astype(float), in_study, Treatment.NONE, terms, population=population)
+
     @property
     def n(self) -> int:
         """The number of units."""
@@ -79,6 +96,13 @@ class Stage:
     @property
     def has_arms(self) -> bool:
         return self.treatment is Treatment.ARMS
+
+    @property
+    def only_transports(self) -> bool:
+        """Whether m just takes the mean of g over a target population."""
+        if self.population is None or self.treatment is not Treatment.NONE:
+            return False
+        return np.array_equal(self.point_weights, self.population.in_target)
 
     @cached_property
     def arm(self) -> Array:

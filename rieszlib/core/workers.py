@@ -34,7 +34,12 @@ def _someone_watches() -> bool:
 
 
 class Workers:
-    """At most ``n_jobs`` threads work at once, however the calls of `map` are nested."""
+    """At most ``n_jobs`` threads work at once, however the calls of `map` are nested.
+
+    A library's pool either waits for itself when nested, or must be started anew at each level, which takes more cores
+    than the user gave. On two cores the default fit took about 1.3 times as long with joblib's threads, and 1.1 times
+    with a ThreadPoolExecutor at each level, at both 2,000 and 20,000 rows.
+    """
 
     def __init__(self, n_jobs: int = 1) -> None:
         self.n_jobs = n_jobs

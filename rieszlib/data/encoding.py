@@ -44,9 +44,9 @@ class Amount:
         return [str(self.name), f"{self.name} missing"] if self.flag_missing else [str(self.name)]
 
     def encode(self, values: pd.Series) -> Array:
-        amounts = _amounts(values)
-        missing = np.isnan(amounts)
-        filled = np.where(missing, self.fill, amounts)
+        found = amounts(values)
+        missing = np.isnan(found)
+        filled = np.where(missing, self.fill, found)
         return np.column_stack([filled, missing]) if self.flag_missing else filled[:, None]
 
 
@@ -90,7 +90,7 @@ class LevelsOfDose(Category):
         return super().codes(values) % len(self.levels)
 
     def encode(self, values: pd.Series) -> Array:
-        return np.column_stack([_amounts(values), self.codes(values)[:, None] == np.arange(len(self.levels) - 1)])
+        return np.column_stack([amounts(values), self.codes(values)[:, None] == np.arange(len(self.levels) - 1)])
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def is_amount(values: pd.Series) -> bool:
     return is_numeric(values) or _is_time(values)
 
 
-def _amounts(values: pd.Series) -> Array:
+def amounts(values: pd.Series) -> Array:
     """Numbers as floats; dates and durations in days."""
     if _is_time(values):
         if isinstance(values.dtype, pd.PeriodDtype):
@@ -165,7 +165,7 @@ def _coding(values: pd.Series) -> Amount | Category:
     if missing.all():
         raise ValueError(f"The covariate {name!r} is missing in every row. Leave it out.")
     if is_amount(values):
-        return Amount(name, float(np.nanmedian(_amounts(values))), bool(missing.any()))
+        return Amount(name, float(np.nanmedian(amounts(values))), bool(missing.any()))
     if not pd.api.types.is_hashable(example := values[~missing].iloc[0]):
         raise ValueError(f"The covariate {name!r} holds lists, such as {example!r}. Give each item a column.")
     counts = values.value_counts().loc[lambda counts: counts > 0]

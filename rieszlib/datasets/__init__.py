@@ -1,6 +1,7 @@
 """Public data sets (``load_*``), and simulated designs with a known truth (``make_*``)."""
 
 from rieszlib.datasets.designs import Design, make_binary, make_dose, make_instrument, make_levels
+from rieszlib.datasets.panels import PanelDesign, make_staggered
 from rieszlib.datasets.public import (
     LALONDE_COVARIATES,
     NHEFS_COVARIATES,
@@ -11,6 +12,8 @@ from rieszlib.datasets.public import (
     load_gasoline,
     load_ihdp,
     load_lalonde,
+    load_minimum_wage,
+    load_mpdta,
     load_nhefs,
 )
 
@@ -20,14 +23,18 @@ __all__ = [
     "PENSION_COVARIATES",
     "DataUnavailable",
     "Design",
+    "PanelDesign",
     "load_401k",
     "load_bonus",
     "load_gasoline",
     "load_ihdp",
     "load_lalonde",
+    "load_minimum_wage",
+    "load_mpdta",
     "load_nhefs",
     "make_binary",
     "make_dose",
     "make_instrument",
     "make_levels",
+    "make_staggered",
 ]

@@ -9,6 +9,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 
@@ -25,6 +26,10 @@ GITHUB = "https://raw.githubusercontent.com/"
 DML_URL = GITHUB + "VC2015/DMLonGitHub/b91cbf96c01eccd73367fbd6601ecdd7aa78403b/"
 LALONDE_URL = GITHUB + "xuyiqing/lalonde/c179a80e397178185983c272e1c1105d7ca53bf3/data/lalonde/"
 RIESZ_URL = GITHUB + "victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f3c41fa/data/"
+CSDID_URL = GITHUB + "d2cml-ai/csdid/ca91c1fef4974bde0d973d7f4195328414130c92/data/"
+METRICS_URL = GITHUB + "CausalAIBook/MetricsMLNotebooks/bdf652a8cb18b4c85815330300e848ac8b7534c7/data/"
+MINIMUM_WAGE_COLUMNS = ["id", "year", "G", "region", "emp0A01_BS", "pop", "annual_avg_pay"]
+MINIMUM_WAGE_EXTRACT = "a662d14741d7ad7ed7b03c6ec9393caf979cc58182a749143b6c75bdcfe370bd"  # of those columns alone
 SOURCES = {
     name: Source(folder + name, digest)
     for folder, name, digest in [
@@ -32,6 +37,8 @@ SOURCES = {
         (DML_URL, "penn_jae.dat", "bf209368d6103cd8e54b734d32e23e3c3d7475ebbdecfac83769d36be6c0e71a"),
         (LALONDE_URL, "psid_controls.dta", "7beebae8928035d6abf662b994ce77a4fbea7ae6575037ff94e92fe099b43e14"),
         (RIESZ_URL + "BHP/", "data_BHP2.csv", "9b70dcf97aa89bec57512a9a466e6709dd5593c2e3fe65f7230a3a71bed71348"),
+        (CSDID_URL, "mpdta.csv", "2283bea1221a152420f98dfa20f633c5d054ea51d881115c8cd702a97bcd3167"),
+        (METRICS_URL, "minwage_data.csv", "d2a297af4de02bfaa991cdbcdc4fcdf860a0f56e3cf7647530c833c26ed782e5"),
     ]
 }
 
@@ -103,6 +110,33 @@ def load_gasoline() -> pd.DataFrame:
     ``log_q`` is log gasoline use, ``log_p`` log price and ``log_y`` log income. Prices vary mostly by ``state_fips``.
     """
     return pd.read_csv(_download("data_BHP2.csv"))
+
+
+def load_minimum_wage() -> pd.DataFrame:
+    """2,693 US counties from 2001 to 2007, with the year in which their state raised its minimum wage.
+
+    The data are Callaway and Sant'Anna's (2021), as Chernozhukov, Hansen, Kallus, Spindler and Syrgkanis keep them.
+    ``cohort`` is that year, or 0 for none. ``lemp``, ``lpop`` and ``lavg_pay`` are the logarithms of teen employment,
+    population and average pay. ``RIESZLIB_DATA`` may hold the file, or the columns used as ``minwage.csv``.
+    """
+    folder, name = _folder(), "minwage_data.csv"
+    if folder and (extract := folder / "minwage.csv").is_file():
+        path = _checked(extract, Source(SOURCES[name].url, MINIMUM_WAGE_EXTRACT))
+    else:
+        path = _download(name)
+    county, year, cohort, region, employed, population, pay = (
+        values for _, values in pd.read_csv(path)[MINIMUM_WAGE_COLUMNS].items()
+    )
+    roles = {"county": county, "year": year, "cohort": cohort, "region": region.astype("category")}
+    return pd.DataFrame(roles | {"lemp": np.log(employed), "lpop": np.log(population), "lavg_pay": np.log(pay)})
+
+
+def load_mpdta() -> pd.DataFrame:
+    """The 500 of those counties, from 2003 to 2007, that are the example in R's did package.
+
+    ``countyreal`` is the county, ``first.treat`` its cohort or 0, and ``lemp`` and ``lpop`` are as above.
+    """
+    return pd.read_csv(_download("mpdta.csv"))
 
 
 def load_lalonde(controls: str = "nsw") -> pd.DataFrame:

@@ -101,6 +101,22 @@ def contours(grid: Array, bound: Array, null: float, marks: Mapping[str, tuple[f
     return figure
 
 
+def event_study(table: pd.DataFrame, is_placebo: Array, ax: "Axes | None") -> "Figure":
+    """Estimates by event time, each with a thick line for its interval and a thin one for the band."""
+    if ax is None:
+        ax = _figure(1, 6.5, 3.8)[1]
+    ax.axhline(0, color="grey", linewidth=0.8)
+    for label, rows, colour, fill in (("placebo", is_placebo, "grey", "white"), ("effect", ~is_placebo, "C0", "C0")):
+        if len(part := table[rows]):
+            ax.vlines(part.index, part["band_low"], part["band_high"], colour, linewidth=1)
+            ax.vlines(part.index, part["conf_low"], part["conf_high"], colour, linewidth=3)
+            ax.plot(part.index, part["estimate"], "o", color=colour, markerfacecolor=fill, label=label)
+    ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel="time since the treatment began", ylabel="effect")
+    ax.legend(frameon=False, title="thick: 95% interval\nthin: simultaneous band", alignment="left")
+    return ax.get_figure(root=True)  # type: ignore[return-value]
+
+
 def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
     """Estimates with their intervals, one a line.
 

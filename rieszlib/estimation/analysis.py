@@ -1,8 +1,9 @@
 """The steps that every design shares, once it has stated its stages: folds, checks, repeats, and the result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from rieszlib.core.workers import one_core
 from rieszlib.data.table import as_table
 from rieszlib.estimation.checks.arms import require_every_arm_in_training, require_variation
 from rieszlib.estimation.checks.copies import refuse_copies_of_outcome, refuse_repeated_rows
+from rieszlib.estimation.checks.population import require_population_overlap
 from rieszlib.estimation.checks.positivity import require_doses_that_occur, require_positivity
 from rieszlib.estimation.checks.rules import require_rules_of_covariates
 from rieszlib.estimation.clumps import clustered_by_dose
@@ -38,11 +40,17 @@ class Repeat:
     facts: Sequence[str] = ()  # for the result's line on how it was made
 
 
+class Denominator(NamedTuple):
+    """Of a ratio: another outcome, for all of the target's stages or its first ones."""
+
+    outcome: Array
+    n_stages: int | None = None
+
+
 class Analysis:
     """A target that has passed its checks, with its folds.
 
-    With a ``denominator``, the result is the ratio to the same target for that second outcome. ``needs_every_point``
-    is false where a model supplies g away from the observed doses.
+    ``needs_every_point`` is false where a model supplies g away from the observed doses.
     """
 
     def __init__(
@@ -50,7 +58,7 @@ class Analysis:
         inputs: Inputs,
         stages: Sequence[Stage],
         cross_fitting: CrossFitting,
-        denominator: Array | None = None,
+        denominator: Denominator | None = None,
         needs_every_point: bool = True,
     ) -> None:
         with one_core():
@@ -59,15 +67,13 @@ class Analysis:
             self.cross_fitting = inputs.on_kept_rows(cross_fitting)
             self.splits = self.sampling.splits(self.cross_fitting, stages[-1].fold_strata, inputs.data)
             self.target = Target(stages, inputs.y, self.sampling.weights)
-            self.denominator = None if denominator is None else replace(self.target, outcome=denominator)
+            self.targets = [self.target]  # a ratio's two share their representers
+            if denominator is not None:
+                self.targets.append(Target(stages[: denominator.n_stages], denominator.outcome, self.sampling.weights))
+            self.notes = self.inputs.notes()
             for stage in stages:
                 self._check(stage, needs_every_point)
             self.absorbers = {stage: Absorber(stage, self.sampling) for stage in stages}
-
-    @property
-    def targets(self) -> list[Target]:
-        """They differ only in their outcomes, and so share their representers."""
-        return [self.target] if self.denominator is None else [self.target, self.denominator]
 
     def _check(self, stage: Stage, needs_every_point: bool) -> None:
         inputs = self.inputs
@@ -78,7 +84,10 @@ class Analysis:
             refuse_repeated_rows(stage, inputs.y)
         # No earlier representer is known yet, so each stage is checked as if it were the first.
         representer = Representer.first(stage, self.sampling.weights)
-        require_positivity(representer, self.sampling.one_fold(stage.fold_strata, self.cross_fitting.seed))
+        whole = self.sampling.one_fold(stage.fold_strata, self.cross_fitting.seed)
+        if stage.population:
+            self.notes += require_population_overlap(stage, self.sampling.weights, whole)
+        require_positivity(representer, whole)
         if needs_every_point:
             require_doses_that_occur(representer)
         require_variation(stage, inputs.y, inputs.outcome)
@@ -98,7 +107,7 @@ class Analysis:
                 workers.tick(done=1)
             diagnosis = diagnose(Representer.first(stages[0], self.sampling.weights), first.alpha, self.sampling)
 
-        notes = self.inputs.notes()
+        notes = [*self.notes]
         for stage in stages:
             notes += [*self.absorbers[stage].notes(), *stage.terms.notes]
         notes += first.notes
@@ -108,7 +117,7 @@ class Analysis:
             name,
             title,
             method,
-            facts=[*self._facts(), *first.facts],
+            facts=[*self.cross_fitting.describe(self.splits), *first.facts],
             sample=self.inputs.sample(stages[0]),
             repeats=scores,
             stages=first.stages,
@@ -117,12 +126,3 @@ class Analysis:
             refit=partial(call, data=as_table(call.keywords["data"])),
         )
         return result_of(fit, notes)
-
-    def _facts(self) -> list[str]:
-        n_folds = len(self.splits[0].for_g)
-        facts = ["no cross-fitting" if n_folds == 1 else f"{n_folds} folds"]
-        if self.cross_fitting.double:
-            facts.append("double cross-fitting")
-        if len(self.splits) > 1:
-            facts.append(f"{len(self.splits)} repeats")
-        return facts

@@ -27,7 +27,9 @@ OVERLAP_OF_BENDS = 2  # neighbouring bends share clumps, so about half of them a
 def clustered_by_dose(inputs: Inputs, stage: Stage, cross_fitting: CrossFitting) -> Inputs:
     """With the dose's clumps as clusters, if it has clumps and their outcomes jump about."""
     regressors = stage.regressors
-    if inputs.sampling.cluster is not None or stage.fixed_effects or stage.has_arms:
+    if inputs.sampling.clusterings or inputs.sampling.strata or stage.population:
+        return inputs
+    if stage.fixed_effects or stage.has_arms:
         return inputs
     if not regressors.treatment_is_one_column or len(regressors.names) > MAX_CHECKED_COLUMNS:
         return inputs
@@ -41,7 +43,7 @@ def clustered_by_dose(inputs: Inputs, stage: Stage, cross_fitting: CrossFitting)
     if not cross_fitting.deals_its_own_folds:
         raise ValueError(f"{finding} Pass those groups as cluster=, with folds that keep them whole.")
     note = f"{finding} They are taken as clusters; cluster= can name others."
-    return replace(inputs, sampling=replace(inputs.sampling, cluster=clump), found=[note])
+    return replace(inputs, sampling=replace(inputs.sampling, cluster=clump), found=[*inputs.found, note])
 
 
 def _clumps(dose: Array) -> Array | None:

@@ -1,4 +1,4 @@
-"""Debiased machine learning for a target with one stage."""
+"""Debiased machine learning for an estimand of one treatment."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,11 +11,12 @@ from rieszlib._types import Column
 from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.data.table import as_table, levels
 from rieszlib.estimands import ATE, LATE, Estimand, Functional
-from rieszlib.estimation.analysis import Analysis
+from rieszlib.estimation.analysis import Analysis, Denominator
 from rieszlib.estimation.estimators import require_method
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import choose_learners
 from rieszlib.estimation.stages import stage_of
+from rieszlib.estimation.transport import Transport
 from rieszlib.inference.result import Result
 
 
@@ -33,7 +34,9 @@ def dml(
     double: bool = False,
     repeats: int = 1,
     cluster: Any = None,
+    strata: Any = None,
     weights: Any = None,
+    population: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> Result:
@@ -63,8 +66,13 @@ def dml(
         Whether to fit g and α on separate halves of each training set.
     repeats
         How many random splits to average. The standard error includes the spread between them.
-    cluster, weights
-        Columns of cluster labels and of sampling weights.
+    cluster
+        A column of cluster labels, or a list of two for two-way clustering. Two ways take the square of ``folds``.
+    strata, weights
+        Columns of a survey's strata and of sampling weights. With strata, ``cluster`` holds the primary units.
+    population
+        A column that is True in the rows of a target population, to which the estimand is carried. Those rows need
+        only the covariates. The study is made of the rows with an outcome, whether or not they are in the target.
     random_state
         Seeds the folds, the learners, and any scikit-learn model that has no seed of its own.
     n_jobs
@@ -85,7 +93,9 @@ def dml(
         raise TypeError(f"estimand must be an estimand, such as ATE('a') or Functional(m), not {estimand!r}.")
     learners = choose_learners(riesz, regression, joint, double)
     cross_fitting = CrossFitting.of(folds, repeats, double, random_state, n_jobs)
-    inputs = Inputs.check(data, outcome, covariates, cluster, weights)
+    inputs = Inputs.check(data, outcome, covariates, cluster, weights, strata)
+    transport = None if population is None else Transport.of(inputs, data, population)
+    inputs = transport.inputs if transport else inputs
     if not isinstance(estimand, Functional):  # a user's own m may move a covariate
         inputs.require_distinct([vars(estimand)[role] for role in vars(estimand).keys() & {"treatment", "instrument"}])
 
@@ -94,10 +104,14 @@ def dml(
     if isinstance(asked, LATE):  # the instrument's effect on the outcome, over its effect on the treatment
         linear = ATE(asked.instrument).bind(inputs.data)
         taken = inputs.data[asked.treatment]
-        denominator = (taken == levels(taken)[1]).to_numpy(float)
+        denominator = Denominator((taken == levels(taken)[1]).to_numpy(float))
     learners.require_estimand(linear, inputs.data)
 
-    stage = stage_of(inputs, linear, cross_fitting.seed, may_recode=learners.may_recode)
-    analysis = Analysis(inputs, [stage], cross_fitting, denominator)
+    if transport:
+        stages, share = transport.stages(linear, cross_fitting.seed, learners.may_recode)
+        denominator = denominator or share
+    else:
+        stages = [stage_of(inputs, linear, cross_fitting.seed, learners.may_recode)]
+    analysis = Analysis(inputs, stages, cross_fitting, denominator)
     title = f"{asked}, where g is the regression of {outcome}"
     return analysis.result(partial(learners.fit, analysis), type(asked).__name__, title, method, call)

@@ -14,7 +14,7 @@ from rieszlib.core.targeting import targeted
 from rieszlib.data.table import suggest
 from rieszlib.estimation.thin_overlap import Inflation
 from rieszlib.inference.events import Events
-from rieszlib.inference.scores import Scores
+from rieszlib.inference.scores import Scores, Squares
 
 METHODS = ("plug-in", "weighted", "one-step", "tmle")
 
@@ -47,8 +47,10 @@ def scores(
     added_error = _disagreement(regressions, representers, target.weights)
     for stage, correction, inflation in zip(target.stages, one_step.corrections, inflations, strict=True):
         added_error += error_beyond_residuals(correction, inflation, absorbers[stage])
-    m_alpha = target.share * target.stages[0].m(alpha[0])
-    return Scores(by_method, target.share, one_step.corrections, m_alpha, added_error, events_in(target))
+    squares = None
+    if len(target.stages) == 1:
+        squares = Squares.of(one_step.corrections[0], target.share * target.stages[0].m(alpha[0]))
+    return Scores(by_method, target.share, one_step.corrections, squares, added_error, events_in(target))
 
 
 def events_in(target: Target) -> Events | None:

@@ -14,13 +14,12 @@ from rieszlib.core.stages import Stage
 from rieszlib.data.table import (
     as_table,
     column,
-    complete_column,
     has_two_labels,
     levels,
     listing,
     numbers,
-    sampling_weights,
 )
+from rieszlib.estimation.sampling import cluster_columns, sampled
 from rieszlib.inference.sample import Sample
 
 
@@ -35,49 +34,33 @@ class Inputs:
     sampling: Sampling
     index: pd.Index  # of all the user's rows
     kept: Array
-    cluster_column: Column | None
+    cluster_columns: Sequence[Column]
+    needs_outcome: Array  # all but the rows that only stand for a target population
     has_all_covariates: bool
     found: Sequence[str] = ()  # notes on what the data showed of their own design
 
     @classmethod
-    def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any) -> Self:
+    def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any, strata: Any = None) -> Self:
         data = as_table(data)
-        column(data, outcome, "outcome")
-        if covariates is None:
-            raise TypeError("covariates must list the columns to adjust for. For none, pass [].")
         has_all_covariates = not isinstance(covariates, TooFewCovariates)
-        covariates = [covariates] if isinstance(covariates, str | int) else list(covariates)
-        for name in covariates:
-            column(data, name, "covariate")
-        if outcome in covariates:
-            raise ValueError(f"The outcome {outcome!r} is also listed as a covariate. Remove it from covariates.")
-
-        kept = np.ones(len(data), bool)
-        row_weights = clusters = None
-        if weights is not None:
-            row_weights = sampling_weights(_column_or_values(data, weights, "weights"))
-            kept = row_weights > 0
-            row_weights = row_weights[kept]
-        if cluster is not None:
-            labels = _column_or_values(data, cluster, "cluster")[kept].to_frame()
-            clusters = pd.factorize(complete_column(labels, labels.columns[0], "cluster"))[0]
-
+        covariates = checked_covariates(data, outcome, covariates)
+        design = sampled(data, weights, cluster, strata)
+        kept = design.kept
         used = data if kept.all() else data[kept]
         y = numbers(used[outcome], "outcome")
-        if len(values := np.unique(y[~np.isnan(y)])) < 2:
-            raise ValueError(
-                f"The outcome {outcome!r} is {listing(values.tolist()) or 'missing'} in every row. It must vary."
-            )
+        require_outcome_varies(y, outcome)
         return cls(
             data=used,
             outcome=outcome,
-            covariates=list(dict.fromkeys(covariates)),
+            covariates=covariates,
             y=y,
-            sampling=Sampling.of(len(used), row_weights, clusters),
+            sampling=design.sampling,
             index=data.index,
             kept=kept,
-            cluster_column=cluster if np.ndim(cluster) == 0 else None,
+            cluster_columns=cluster_columns(data, cluster),
+            needs_outcome=np.ones(len(used), bool),
             has_all_covariates=has_all_covariates,
+            found=design.notes,
         )
 
     @property
@@ -109,27 +92,37 @@ class Inputs:
         notes = [*self.found]
         if has_two_labels(self.data[self.outcome]):
             notes.append("The outcome counts {!r} as 0 and {!r} as 1.".format(*levels(self.data[self.outcome])))
-        if missing := int(np.isnan(self.y).sum()):
+        if missing := int(np.sum(self.needs_outcome & ~self.has_outcome)):
             notes.append(
                 f"{missing:,} rows have no outcome. They are adjusted for as missing at random, which is wrong if "
                 "follow-up ended before an event: a censored time needs a survival analysis."
             )
-        gaps = self.data[self.covariates].isna()
-        if count := int(gaps.any(axis=1).sum()):
-            notes.append(
-                f"{count:,} rows have missing covariates ({listing(gaps.columns[gaps.any()])}). They are kept, "
-                "with an indicator."
-            )
+        notes += notes_on_gaps(self.data[self.covariates])
         if dropped := int((~self.kept).sum()):
             notes.append(f"{dropped:,} rows have a weight of zero and are left out.")
         return notes
 
 
-def _column_or_values(data: pd.DataFrame, given: Any, role: str) -> pd.Series:
-    if np.ndim(given) == 0:
-        return column(data, given, role)
-    if np.shape(given) != (len(data),):
-        raise ValueError(f"{role} must name one column, or give a value for each of the {len(data)} rows.")
-    if isinstance(given, pd.Series) and not given.index.equals(data.index):
-        raise ValueError(f"{role} is a Series whose index is not the table's. Pass a column name.")
-    return pd.Series(np.asarray(given), name=role)
+def checked_covariates(data: pd.DataFrame, outcome: Column, covariates: Any) -> list[Column]:
+    column(data, outcome, "outcome")
+    if covariates is None:
+        raise TypeError("covariates must list the columns to adjust for. For none, pass [].")
+    covariates = [covariates] if isinstance(covariates, str | int) else list(covariates)
+    for name in covariates:
+        column(data, name, "covariate")
+    if outcome in covariates:
+        raise ValueError(f"The outcome {outcome!r} is also listed as a covariate. Remove it from covariates.")
+    return list(dict.fromkeys(covariates))
+
+
+def require_outcome_varies(y: Array, name: Column) -> None:
+    if len(values := np.unique(y[~np.isnan(y)])) < 2:
+        raise ValueError(f"The outcome {name!r} is {listing(values.tolist()) or 'missing'} in every row. It must vary.")
+
+
+def notes_on_gaps(covariates: pd.DataFrame) -> list[str]:
+    gaps = covariates.isna()
+    if not (count := int(gaps.any(axis=1).sum())):
+        return []
+    names = listing(gaps.columns[gaps.any()])
+    return [f"{count:,} rows have missing covariates ({names}). They are kept, with an indicator."]

@@ -29,16 +29,20 @@ from rieszlib.learners.parts import LossLearner
 def choose_learners(riesz: Any, regression: Any, joint: Any, double: bool) -> Separate | Joint:
     """From an entry point's arguments."""
     if joint is None:
-        return Separate(
-            riesz=riesz_learner(RieszStack() if riesz is None else riesz),
-            regression=regression_learner(RieszStack() if regression is None else regression),
-            may_recode=riesz is None or regression is None or _is_ours(regression),
-        )
+        return separate_learners(riesz, regression)
     if not isinstance(joint, JointLearner):
         raise TypeError(f"joint must be RieszNet() or MomentForest(), not {joint!r}.")
     if riesz is not None or regression is not None or double:
         raise ValueError("joint fits both nuisances on the same rows, so it goes without riesz, regression and double.")
     return Joint(joint)
+
+
+def separate_learners(riesz: Any, regression: Any) -> Separate:
+    return Separate(
+        riesz=riesz_learner(RieszStack() if riesz is None else riesz),
+        regression=regression_learner(RieszStack() if regression is None else regression),
+        may_recode=riesz is None or regression is None or _is_ours(regression),
+    )
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,8 @@ class Joint:
         _require_same_estimand(self.learner, estimand, data)
 
     def fit(self, analysis: Analysis, split: Split) -> Repeat:
+        if len(analysis.target.stages) > 1:
+            raise ValueError("joint fits one regression, and this target has several. Use riesz= and regression=.")
         (stage,) = analysis.target.stages
         absorber = analysis.absorbers[stage]
         representer = Representer.first(stage, analysis.target.weights)
@@ -110,7 +116,7 @@ def _repeat(
         for alpha in representers
     ]
     found = [
-        scores(target, backward, representers, analysis.absorbers, inflations)
+        scores(target, backward, representers[: len(backward)], analysis.absorbers, inflations[: len(backward)])
         for target, backward in zip(analysis.targets, regressions, strict=True)
     ]
     stages = [

@@ -24,9 +24,9 @@ class Estimate:
     value: float  # the mean over the repeats
     deviations: Array  # each repeat's estimate, less that mean
     influence: Array  # repeats by rows
-    contributions: Array  # repeats by independent units: their parts of the error. NaN if there is no standard error.
+    contributions: Array  # for each repeat, as `Sampling` gives them. NaN if there is no standard error.
     sampling: Sampling
-    precision: Precision | None = None  # None, for normal quantiles
+    precisions: Sequence[Precision] = ()  # one for each way of clustering; none, for normal quantiles
     events: Sequence[Events] = ()  # one for each outcome that counts events
     notes: Sequence[str] = ()
     null: float = 0.0  # the value that a p-value tests
@@ -60,7 +60,7 @@ class Estimate:
 
     @cached_property
     def degrees_of_freedom(self) -> float:
-        return self.precision.degrees_of_freedom if self.precision else np.inf
+        return min((each.degrees_of_freedom for each in self.precisions), default=np.inf)
 
 
 def delta_method(
@@ -76,13 +76,15 @@ def delta_method(
     def combined(parts: Sequence[Array]) -> Array:
         return np.asarray(sum(slope * part for slope, part in zip(gradient, parts, strict=True)))
 
+    slopes = [slope for slope, each in zip(gradient, arguments, strict=True) if each.precisions]
+    by_way = zip(*(each.precisions for each in arguments if each.precisions), strict=True)
     return Estimate(
         value=float(value),
         deviations=combined([each.deviations for each in arguments]),
         influence=combined([each.influence for each in arguments]),
         contributions=combined([each.contributions for each in arguments]),
         sampling=arguments[0].sampling,
-        precision=Precision.of_sum(gradient, [each.precision for each in arguments]),
+        precisions=[Precision.of_sum(slopes, one_way) for one_way in by_way],
         events=events_of_sum(gradient, [each.events for each in arguments], curved),
         notes=list(dict.fromkeys(note for each in arguments for note in each.notes)),
     )

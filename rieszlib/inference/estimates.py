@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from rieszlib._types import TINY, Array
 from rieszlib.inference.estimate import Estimate
@@ -47,9 +47,19 @@ class Estimates:
         """`tidy`, with a band that covers all at once. Each estimate keeps its own degrees of freedom."""
         table = self.tidy(level)
         correlation = self._correlation()
-        pointwise = max(level, _pointwise_level(correlation, level)) if len(correlation) > 1 else level
+        pointwise = level
+        if len(correlation) > 1:
+            pointwise = max(level, float(2 * ndtr(np.quantile(_largest_statistics(correlation), level)) - 1))
         low, high = np.transpose([interval(each, pointwise) for each in self.entries])
         return table.assign(band_low=low, band_high=high)
+
+    def joint_p_value(self) -> float:
+        """For the test that all have their null values. It is under 0.05 just when the 95% band leaves one out."""
+        p_values = [p_value(each) for each in self.entries if each.std_error > 0]
+        if len(p_values) < 2:
+            return p_values[0] if p_values else np.nan
+        statistic = -ndtri(min(p_values) / 2)
+        return max(min(p_values), float(np.mean(_largest_statistics(self._correlation()) >= statistic)))
 
     def _correlation(self) -> Array:
         """Of those that have a standard error."""
@@ -63,10 +73,9 @@ class Estimates:
         return correlation
 
 
-def _pointwise_level(correlation: Array, level: float) -> float:
-    """The level for each of some correlated intervals at which all cover at once."""
+def _largest_statistics(correlation: Array) -> Array:
+    """Draws of the largest size among some correlated normal statistics."""
     spectrum, vectors = np.linalg.eigh(correlation)
     root = (vectors * np.sqrt(np.maximum(spectrum, 0))) @ vectors.T
     draws = np.random.default_rng(0).normal(size=(DRAWS, len(correlation))) @ root
-    largest = np.abs(draws).max(axis=1)
-    return float(2 * ndtr(np.quantile(largest, level)) - 1)
+    return np.abs(draws).max(axis=1)

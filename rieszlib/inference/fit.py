@@ -62,7 +62,7 @@ class Fit:
     def _caveats(self, estimate: Estimate) -> list[str]:
         if self.method not in WITH_STANDARD_ERROR:
             return [f"The {self.method} estimator has no valid standard error. Use one-step or tmle for an interval."]
-        if estimate.ratio is None:
+        if estimate.ratio is None or len(self.stages) > 1:  # then the denominator is a share, not an effect
             return []
         first_stage = estimate.ratio.denominator
         strength = first_stage.value**2 / max(first_stage.variance, TINY)

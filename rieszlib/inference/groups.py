@@ -38,7 +38,7 @@ def by(fit: Fit, column: Column | Callable[[pd.DataFrame], Any], level: float) -
 
     estimates = Estimates.joined([_within(fit, inside, label) for label, inside in members.items()])
     table = estimates.with_band(level).assign(rows=[inside.sum() for inside in members.values()])
-    return _with_notes(table, estimates).rename_axis(groups.name)
+    return with_notes(table, estimates).rename_axis(groups.name)
 
 
 def _within(fit: Fit, inside: Array, label: Any) -> Estimates:
@@ -65,10 +65,10 @@ def project(fit: Fit, columns: Column | Sequence[Column], level: float) -> pd.Da
     if np.linalg.matrix_rank(basis / np.maximum(np.linalg.norm(basis, axis=0), TINY)) < len(names):
         raise ValueError(f"{listing(table.columns)} are constant or collinear. Leave one out.")
     estimates = fit.projection(basis, names)
-    return _with_notes(estimates.with_band(level), estimates).rename_axis("term")
+    return with_notes(estimates.with_band(level), estimates).rename_axis("term")
 
 
-def _with_notes(table: pd.DataFrame, estimates: Estimates) -> pd.DataFrame:
+def with_notes(table: pd.DataFrame, estimates: Estimates) -> pd.DataFrame:
     """With a column of reasons, if some line has no standard error."""
     notes = [" ".join(each.notes) for each in estimates.entries]
     return table.assign(note=notes) if any(notes) else table

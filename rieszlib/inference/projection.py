@@ -6,12 +6,14 @@ With b = 1 it is the target itself, with an indicator a group's, and with covari
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.core.sampling.design import Sampling
-from rieszlib.core.sampling.leverage import Leverage, WeightedMean
+from rieszlib.core.sampling.design import Sampling, SmallSample
+from rieszlib.core.sampling.leverage import WeightedMean
+from rieszlib.core.score import Correction
 from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.scores import WITH_STANDARD_ERROR, Scores
 
@@ -42,8 +44,8 @@ def project_scores(repeats: Sequence[Scores], method: str, sampling: Sampling, b
 
 def _with_degrees_of_freedom(estimate: Estimate, projection: _Projection, j: int) -> Estimate:
     direction = projection.direction(j)
-    estimate = replace(estimate, precision=projection.leverage.precision(direction))
-    if not projection.leverage.rests_on_one_cluster(direction):
+    estimate = replace(estimate, precisions=projection.small_sample.precisions(direction))
+    if not projection.small_sample.rests_on_one_cluster(direction):
         return estimate
     unit = "row" if estimate.sampling.cluster is None else "cluster"
     return estimate.without_standard_error(f"No standard error: it rests on one {unit}, whose own error nothing shows.")
@@ -75,18 +77,24 @@ class _Projection:
 
     def contributions(self, j: int) -> Array:
         plain = self.sampling.contributions(self.influence(j))
-        return plain if self.sampling.is_simple else plain + self.leverage.correction(self.direction(j))
+        return plain if self.sampling.is_simple else plain + self.small_sample.correction(self.direction(j))
 
     def outcome_loadings(self, j: int) -> Array:
         return self.weights * self.scores.outcome_weights * self.direction(j)
 
     @cached_property
-    def leverage(self) -> Leverage:
+    def small_sample(self) -> SmallSample:
         """The estimate is a mean of the plug-in terms, plus a weighted mean of the residuals for each sign of α."""
         plug_in = self.errors - sum(correction.value for correction in self.corrections)
-        groups = [[WeightedMean(plug_in, self.scores.share != 0)]]
-        for correction in self.corrections:
-            positive = WeightedMean(correction.residual, np.maximum(correction.clever_covariate, 0))
-            negative = WeightedMean(correction.residual, np.minimum(correction.clever_covariate, 0))
-            groups.append([positive, negative])
-        return self.sampling.leverage(groups, self.basis)
+        by_stage = [_by_sign(correction) for correction in self.corrections]
+        share = self.scores.share
+        if not self.scores.plug_in_has_outcome:
+            return self.sampling.small_sample([[WeightedMean(plug_in, share != 0)], *by_stage], self.basis)
+        own_residuals = WeightedMean(np.divide(plug_in, share, out=np.zeros(len(share)), where=share != 0), share)
+        return self.sampling.small_sample([[own_residuals, *chain(*by_stage)]], self.basis, pools_shocks=True)
+
+
+def _by_sign(correction: Correction) -> list[WeightedMean]:
+    positive = WeightedMean(correction.residual, np.maximum(correction.clever_covariate, 0))
+    negative = WeightedMean(correction.residual, np.minimum(correction.clever_covariate, 0))
+    return [positive, negative]

@@ -113,6 +113,8 @@ class Result(Displayed):
         not possible after `structural`, or where the effects of some levels were absorbed.
         """
         fit = self._fitted("nuisances")
+        if not fit.stages:
+            raise ValueError(f"{self.name} is a sum of many comparisons, each with its own g and α.")
         stage = fit.stages[-1]
         if table is None:
             return pd.DataFrame(stage.held_out, fit.sample.index[fit.sample.kept])
@@ -229,9 +231,9 @@ class Result(Displayed):
         return self._fit
 
     def _sections(self) -> list[str | pd.DataFrame]:
-        fit = self._fit
+        fit, sample = self._fit, self._estimates.sample
         titles = self._titles if fit else [f"{self.name}, from:", *dict.fromkeys(self._titles)]
-        facts = self._estimates.sample.sampling.describe()
+        facts = sample.sampling.describe(sample.noun)
         if self.degrees_of_freedom < FEW_DEGREES_OF_FREEDOM and self.std_error > 0:
             facts.append(f"{self.degrees_of_freedom:.1f} degrees of freedom")
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]

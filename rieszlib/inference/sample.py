@@ -18,6 +18,7 @@ class Sample:
     sampling: Sampling
     Z: pd.DataFrame
     treatments: list[Column]
+    noun: str = "rows"  # what they are, in the plural
 
     @property
     def covariates(self) -> pd.DataFrame:
@@ -44,7 +45,7 @@ class Sample:
                 "These results come from different rows, so their covariance is unknown. Fit both on one table."
             )
         if not self.sampling.matches(other.sampling):
-            raise ValueError("These results have different weights or clusters. Fit both with the same ones.")
+            raise ValueError("These results have different strata, weights or clusters. Fit both with the same ones.")
 
 
 def _ranks(values: pd.Series) -> Array:

@@ -11,16 +11,30 @@ WITH_STANDARD_ERROR = ("one-step", "tmle")
 
 
 @dataclass(frozen=True, eq=False)
+class Squares:
+    """For each unit, what bounds the bias from an omitted confounder. Over several terms of a score, they add up."""
+
+    residual: Array  # R·(Y − g)²
+    alpha: Array  # R·α²
+    m_alpha: Array  # α₀·m(α), whose mean is that of α² too
+
+    @classmethod
+    def of(cls, correction: Correction, m_alpha: Array) -> Squares:
+        return cls(correction.residual**2, correction.clever_covariate**2, m_alpha)
+
+
+@dataclass(frozen=True, eq=False)
 class Scores:
     """For each estimator, θ = E[score] / E[share]; or with a ``denominator``, the ratio to that one's θ."""
 
     by_method: dict[str, Array]
     share: Array  # α₀
     corrections: Sequence[Correction]  # of the one-step estimator: one a stage
-    m_alpha: Array  # α₀·m(α), at the first stage
+    squares: Squares | None  # None, with several stages
     added_error: Array  # what the residuals cannot show: it enters the influence function, and not the estimate
     events: Events | None = None
     denominator: Scores | None = None
+    plug_in_has_outcome: bool = False  # whether it holds the share's own residuals, as noisy as the corrections'
 
     @property
     def outcome_weights(self) -> Array:
@@ -39,10 +53,8 @@ class Scores:
         return errors - theta * self.denominator.added_error if self.denominator else errors
 
     def corrections_at(self, theta: Array) -> Sequence[Correction]:
-        """Those in the estimating function. A ratio's two parts share their clever covariates."""
-        if self.denominator is None:
-            return self.corrections
-        return [
-            Correction(top.clever_covariate, top.residual - theta * bottom.residual)
-            for top, bottom in zip(self.corrections, self.denominator.corrections, strict=True)
-        ]
+        """Those in the estimating function. A denominator has the first stages, with the same clever covariates."""
+        corrections = list(self.corrections)
+        for t, bottom in enumerate(self.denominator.corrections if self.denominator else ()):
+            corrections[t] = replace(corrections[t], residual=corrections[t].residual - theta * bottom.residual)
+        return corrections

@@ -93,13 +93,13 @@ def _mean(values: Array, sampling: Sampling, share: Array | float = 1.0) -> Esti
 def _second_moments(fit: Fit) -> tuple[Estimate, Estimate]:
     """σ² = E[(Y − g)²] and ν² = E[α²]."""
     sampling = fit.sample.sampling
-    residual = np.array([scores.corrections[0].residual for scores in fit.repeats])
-    alpha = np.array([scores.outcome_weights for scores in fit.repeats])
-    m_alpha = np.array([scores.m_alpha for scores in fit.repeats])
-    orthogonal = 2 * m_alpha - alpha**2
-    squares = orthogonal if np.all(orthogonal @ sampling.weights > 0) else alpha**2
+    repeats = [scores.squares for scores in fit.repeats if scores.squares]
+    plain = np.array([each.alpha for each in repeats])
+    orthogonal = np.array([2 * each.m_alpha - each.alpha for each in repeats])
+    squares = orthogonal if np.all(orthogonal @ sampling.weights > 0) else plain
+    noise = _mean(np.array([each.residual for each in repeats]), sampling)
     # α is divided by the estimated mean share, whose error enters twice.
-    return _mean(residual**2, sampling), _mean(squares, sampling, share=2 * fit.repeats[0].share - 1)
+    return noise, _mean(squares, sampling, share=2 * fit.repeats[0].share - 1)
 
 
 def sensitivity(
@@ -113,6 +113,8 @@ def sensitivity(
     benchmarks: Any,
     refit: Callable[[Sequence[Column]], Fit],
 ) -> Sensitivity:
+    if fit.repeats[0].squares is None:
+        raise ValueError(f"The bound is for a target with one regression, and this one has {len(fit.stages)}.")
     if fit.is_ratio:
         raise ValueError("LATE is a ratio, and the bound is for a linear target. Ask it of the instrument's ATE.")
     if np.isnan(estimate.std_error):

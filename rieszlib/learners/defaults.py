@@ -2,6 +2,7 @@
 
     g, and a propensity     boosting, a ridge and a kernel; with arms, also a kernel for each arm
     α of arms               the inverse of that propensity, if the estimand allows it
+    α of a population       the odds of being in it, which are learned as a propensity is
     α of a slope            a lasso, a ridge and a kernel: only smooth learners
     any other α             boosting, a ridge and a kernel; with arms, also a kernel for each arm
 
@@ -36,7 +37,7 @@ def default_members(nuisance: Nuisance) -> list[Learner]:
     stage = nuisance.stage
     if not isinstance(nuisance, Representer):
         return [RieszBoost(), _ridge(), *_kernels(stage, undersmooth=True)]
-    if stage.treatment is Treatment.ARMS and _follows_from_propensity(nuisance):
+    if stage.only_transports or (stage.treatment is Treatment.ARMS and _follows_from_propensity(nuisance)):
         # The log loss of a propensity is steadier than the squared Riesz loss.
         return [InversePropensity(RieszStack())]
     if nuisance.is_density_ratio:

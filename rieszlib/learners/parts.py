@@ -56,7 +56,7 @@ class Steps:
 class Part(NamedTuple):
     arm: int | None  # None, for all of them
     factor: float
-    index: Model  # η
+    eta: Model
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Assembled:
         total = np.repeat(self.known(rows)[:, None], len(which), axis=1)
         for part in self.parts:
             if len(inside := np.flatnonzero(_in_arm(rows, part.arm))):
-                total[inside] += part.factor * self.loss.alpha(part.index(rows.take(inside), which))
+                total[inside] += part.factor * self.loss.alpha(part.eta(rows.take(inside), which))
         return total
 
 

@@ -14,7 +14,7 @@ from rieszlib.core.score import score
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.estimators import error_beyond_residuals, events_in
 from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
-from rieszlib.inference.scores import Scores
+from rieszlib.inference.scores import Scores, Squares
 from rieszlib.inference.stage_fit import StageFit
 from rieszlib.learners.errors import Diverged
 from rieszlib.structural_models.nuisances import NuisanceFitter, Nuisances
@@ -58,12 +58,13 @@ class StructuralRoute:
 
         one_step = replace(score(target, [g], [alpha]), plug_in=plug_in)
         (correction,) = one_step.corrections
+        m_alpha = stage.m(alpha) if is_on_mean and calculus.binary else correction.clever_covariate**2
         events = events_in(target)
         scores = Scores(
             by_method={"plug-in": plug_in, "one-step": one_step.value},
             share=np.ones(stage.n),
             corrections=one_step.corrections,
-            m_alpha=stage.m(alpha) if is_on_mean and calculus.binary else correction.clever_covariate**2,
+            squares=Squares.of(correction, m_alpha),
             added_error=error_beyond_residuals(correction, inflation, absorber),
             events=events and replace(events, skewed=is_on_mean),
         )

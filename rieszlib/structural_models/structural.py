@@ -51,6 +51,7 @@ def structural(
     folds: Any = 5,
     repeats: int = 1,
     cluster: Any = None,
+    strata: Any = None,
     weights: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -98,7 +99,7 @@ def structural(
         if not callable(value) and not (isinstance(value, str) and value in options):
             raise ValueError(f"{argument} must be a function or a name, not {value!r}. {suggest(value, options)}")
     model = family if isinstance(family, Family) else FAMILIES[name]
-    inputs = Inputs.check(data, outcome, covariates, cluster, weights)
+    inputs = Inputs.check(data, outcome, covariates, cluster, weights, strata)
     inputs.require_distinct([treatment])
     if outside := int(np.sum((inputs.y < model.support[0]) | (inputs.y > model.support[1]))):
         raise ValueError(

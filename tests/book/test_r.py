@@ -18,6 +18,25 @@ known <- rl$Fixed(function(d) as.numeric(d$arm == "drug"))
 one <- rl$dml(d, outcome = "y", estimand = ate, covariates = "age", riesz = network, regression = known, n_jobs = 2)
 stopifnot(is.finite(one$estimate))
 stopifnot(isTRUE(all.equal(rl$RieszForest(rl$Functional(effect), n_estimators = 50)$fit(Z)$predict(Z), alpha)))
+
+set.seed(2)
+panel <- expand.grid(state = paste("state", 1:60), day = as.Date("2020-01-01") + 7 * (0:3), stringsAsFactors = FALSE)
+panel$size <- rep(rnorm(60), 4)
+panel$law <- rep(1:60, 4) <= 20 & panel$day >= as.Date("2020-01-15")
+panel$y <- 2 * panel$law + panel$size + rnorm(240, sd = 0.3)
+event <- rl$did(panel, outcome = "y", treatment = "law", unit = "state", time = "day",
+                covariates = "size", anticipation = 0)
+stopifnot(abs(event$estimate - 2) < 0.3, identical(rownames(event$by("event_time")), c("-1", "0", "1")))
+stopifnot(identical(rownames(event$by("cohort")), "2020-01-15"), event$diagnose("2020-01-15")$weights$rows == 40)
+d$target <- is.na(d$y) | runif(n) < 0.2
+d[d$target, c("arm", "y")] <- NA
+d$clinic <- rep(1:50, 20)
+d$week <- rep(1:20, each = 50)
+linear <- list(d, outcome = "y", estimand = ate, covariates = "age", population = "target", folds = 2)
+for (design in list(list(cluster = c("clinic", "week")), list(cluster = "clinic", strata = "week"))) {
+  carried <- do.call(rl$dml, c(linear, design))
+  stopifnot(abs(carried$estimate - 1) < 0.4)
+}
 stopifnot(identical(rownames(fit$by(function(d) d$age > 40 & !is.na(d$age))), c("False", "True")))
 """
 

@@ -47,6 +47,14 @@ def test_a_dose_in_a_short_panel():
     assert_near(estimate(data, rl.AdditiveShift("a", 0.5), **roles), 1, within=0.2)
 
 
+def test_the_variance_allows_for_the_effects_that_were_fitted():
+    """With three rows a unit, they take a third of the residuals' variance."""
+    data = panel(400, 3, is_dose=True)
+    known = {"regression": rl.Fixed(lambda d: 2 * d.a + d.x)}
+    result = estimate(data, rl.AverageDerivative("a"), covariates=["x", "firm"], **known)
+    assert result.std_error == pytest.approx(smf.ols("y ~ a + x + firm", data).fit().bse["a"], rel=0.1)
+
+
 def test_the_weights_balance_every_unit_exactly():
     data = panel()
     alpha = estimate(data, covariates=["x", "firm"], cluster="firm").representer

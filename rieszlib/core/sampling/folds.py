@@ -51,6 +51,13 @@ class Folds:
         test = labels == np.arange(labels.max() + 1)[:, None]
         return replace(self, train=~test, test=test)
 
+    def among(self, units: Array) -> Self:
+        """The same folds, for a table of only some units."""
+        cluster = pd.factorize(self.cluster[units])[0]
+        return replace(
+            self, train=self.train[:, units], test=self.test[:, units], strata=self.strata[units], cluster=cluster
+        )
+
     def for_tuning(self, count: int, refit: bool) -> Self:
         """The first ``count`` of the inner folds, then with ``refit`` one that trains on everyone."""
         test = self.labelled(self.deal(TUNING_FOLDS)).test[:count]

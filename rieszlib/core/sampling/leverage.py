@@ -112,13 +112,10 @@ class Precision:
     retained: float  # the degrees of freedom over the effective number of clusters
 
     @classmethod
-    def of_sum(cls, slopes: Sequence[float], precisions: Sequence[Precision | None]) -> Precision | None:
+    def of_sum(cls, slopes: Sequence[float], precisions: Sequence[Precision]) -> Precision:
         """That of Σ slope · estimate."""
-        known = [(slope, each) for slope, each in zip(slopes, precisions, strict=True) if each]
-        if not known:
-            return None
-        expected = np.sum([slope**2 * each.expected for slope, each in known], axis=0)
-        return cls(expected, min(each.retained for _, each in known))
+        expected = np.sum([slope**2 * each.expected for slope, each in zip(slopes, precisions, strict=True)], axis=0)
+        return cls(expected, min(each.retained for each in precisions))
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -130,9 +127,13 @@ def _effective_number(parts: Array) -> float:
 
 
 class Leverage:
-    """Several regressions, with a working model of their noise: each row's variance, and shocks by cluster."""
+    """Several regressions, with a working model of their noise: each row's variance, and shocks by cluster.
 
-    def __init__(self, groups: Sequence[Sequence[ClusteredRegression]]) -> None:
+    With ``pools_shocks``, none has smaller shocks than all have on average: two clusters may agree by chance.
+    """
+
+    def __init__(self, groups: Sequence[Sequence[ClusteredRegression]], pools_shocks: bool) -> None:
+        self.pools_shocks = pools_shocks
         self.groups = groups
         self.regressions = [regression for group in groups for regression in group]
 
@@ -152,6 +153,9 @@ class Leverage:
         is_present = (sizes > 0).astype(float)
         noise = self.within * np.sum(is_present / np.maximum(sizes, 1), axis=1)
         between = (means @ means.T - np.diag(noise)) / np.maximum(is_present @ is_present.T, 1)
+        if self.pools_shocks:
+            pooled = np.average(between.diagonal(), weights=is_present.sum(axis=1))
+            np.fill_diagonal(between, np.maximum(between.diagonal(), pooled))
         variances, vectors = np.linalg.eigh(between)
         return (vectors * np.sqrt(np.maximum(variances, 0))).T
 

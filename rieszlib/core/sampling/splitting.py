@@ -1,5 +1,6 @@
 """From the cross-fitting that a user asks for to the folds of each repeat."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -49,18 +50,32 @@ class CrossFitting:
     def deals_its_own_folds(self) -> bool:
         return isinstance(self.folds, Real)
 
-    def splits(self, whole: Folds, data: pd.DataFrame) -> list[Split]:
+    def splits(self, whole: Folds, data: pd.DataFrame, crossing: Array | None) -> list[Split]:
+        """``crossing`` is a second way of clustering."""
         splits = []
         for repeat in range(self.repeats):
-            folds = self._folds(replace(whole, seed=whole.seed ^ repeat), data)
+            folds = self._folds(replace(whole, seed=whole.seed ^ repeat), data, crossing)
             if self.double and folds.in_sample:
                 raise ValueError("double=True needs at least 2 folds.")
             splits.append(Split(*folds.halves()) if self.double else Split(folds, folds))
         return splits
 
-    def _folds(self, whole: Folds, data: pd.DataFrame) -> Folds:
+    def describe(self, splits: Sequence[Split]) -> list[str]:
+        """For a result's line on how it was made."""
+        n_folds = len(splits[0].for_g)
+        facts = ["no cross-fitting" if n_folds == 1 else f"{n_folds} folds"]
+        if self.double:
+            facts.append("double cross-fitting")
+        if self.repeats > 1:
+            facts.append(f"{self.repeats} repeats")
+        return facts
+
+    def _folds(self, whole: Folds, data: pd.DataFrame, crossing: Array | None) -> Folds:
         if self.deals_its_own_folds:
-            return _dealt(whole, self.folds)
+            folds = _dealt(whole, self.folds)
+            return folds if crossing is None or folds.in_sample else _in_blocks(folds, crossing)
+        if crossing is not None:
+            raise ValueError("With two-way clusters, folds must be a number, so that the folds can respect both.")
         if isinstance(self.folds, str) or not hasattr(self.folds, "split"):
             return _checked(whole.labelled(_labels(self.folds, len(data))))
         return _checked(_from_splitter(whole, self.folds, data))
@@ -72,6 +87,18 @@ def _dealt(whole: Folds, count: Any) -> Folds:
     if (units := whole.cluster.max() + 1) < max(count, 2):
         raise ValueError(f"{units} clusters or rows are too few for {count} folds.")
     return whole if count == 1 else whole.labelled(whole.deal(int(count)))
+
+
+def _in_blocks(folds: Folds, crossing: Array) -> Folds:
+    """Both ways are dealt. Each block is held out from the rows that share no cluster with it (Chiang et al. 2022)."""
+    count = min(len(folds), crossing.max() + 1)
+    if len(folds) * count > MAX_FOLDS:
+        raise ValueError(f"Two-way clusters would make {len(folds)} × {count} folds; the limit is {MAX_FOLDS}.")
+    other_way = folds.labelled(replace(folds, cluster=crossing).deal(count, salt=MAX_FOLDS + 1))
+    test = (folds.test[:, None] & other_way.test).reshape(-1, len(crossing))
+    train = (folds.train[:, None] & other_way.train).reshape(-1, len(crossing))
+    has_rows = test.any(axis=1)
+    return replace(folds, train=train[has_rows], test=test[has_rows])
 
 
 def _labels(given: Any, n: int) -> Array:

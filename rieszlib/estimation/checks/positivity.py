@@ -110,11 +110,11 @@ def _check_arm(representer: Representer, whole: Folds, arm: int) -> None:
     if min(own_clusters, len(points)) >= MIN_ROWS_TO_SEPARATE and len(columns) <= MAX_CHECKED_COLUMNS:
         both = np.r_[subsample(own, SAMPLE), subsample(points, SAMPLE)]
         trains = whole.deal(2)[rows.unit[both]] == 0
-        if _a_plane_separates(standardised(rows.X[both][:, columns]), ~rows.is_observed[both], trains):
+        if a_plane_separates(standardised(rows.X[both][:, columns]), ~rows.is_observed[both], trains):
             raise ValueError(f"The covariates together determine whether {label}. {NO_OVERLAP}")
 
 
-def _a_plane_separates(X: Array, is_point: Array, trains: Array) -> bool:
+def a_plane_separates(X: Array, is_point: Array, trains: Array) -> bool:
     """Whether one that is fitted on half of the rows sets the points apart in the other half."""
     if X.shape[1] < 2 or any(len(np.unique(is_point[half])) < 2 for half in (trains, ~trains)):
         return False

@@ -16,8 +16,9 @@ from rieszlib.estimands.base import same_values
 def require_rules_of_covariates(stage: Stage) -> None:
     """Shuffle the other columns, and see whether what a rule gives changes."""
     data, estimand = stage.rows.data, stage.estimand
-    is_target_population = not np.any(stage.has_outcome & (stage.terms.share != 0))  # which any column may mark
-    if estimand is None or is_target_population:
+    # A rule may mark a target population by any column.
+    marks_population = stage.population is None and not np.any(stage.has_outcome & (stage.terms.share != 0))
+    if estimand is None or marks_population:
         return
     rules = estimand.rules(data.copy(deep=False))
     others = [name for name in data.columns.unique() if name not in stage.regressors.columns]

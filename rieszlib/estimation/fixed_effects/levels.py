@@ -46,7 +46,7 @@ def levels_to_absorb(inputs: Inputs, treatments: Sequence[Column], optional: boo
         if _share_within(treatment, levels) < MIN_SHARE_WITHIN or _all_set_by_cluster(inputs, treatment, levels):
             continue
         values = data[name] if is_amount(data[name]) else None
-        if name == inputs.cluster_column or (roughness and roughness.shows(levels, values)):
+        if name in inputs.cluster_columns or (roughness and roughness.shows(levels, values)):
             found[name] = levels
     for name, levels in found.items():
         _refuse_staggered_adoption(name, levels, treatment, data[[other for other in covariates if other not in found]])
@@ -58,16 +58,16 @@ def _needed_and_candidates(
 ) -> tuple[dict[Column, Array], dict[Column, Array]]:
     """The categories whose levels lie inside clusters, and the covariates that may need absorbing."""
     needed, candidates = {}, {}
-    cluster = inputs.sampling.cluster
+    clusterings = inputs.sampling.clusterings
     for name in covariates:
         values = inputs.data[name]
         if is_amount(values):
-            if name == inputs.cluster_column or (optional and _may_be_codes(values)):
+            if name in inputs.cluster_columns or (optional and _may_be_codes(values)):
                 candidates[name] = _levels(values)
-        elif (optional or cluster is not None) and pd.api.types.is_hashable(values.dropna().iloc[:1].squeeze()):
+        elif (optional or clusterings) and pd.api.types.is_hashable(values.dropna().iloc[:1].squeeze()):
             levels = _levels(values)
             rows_a_level = len(levels) / (levels.max() + 1)
-            if cluster is not None and _lie_inside_clusters(levels, cluster):
+            if any(_lie_inside_clusters(levels, cluster) for cluster in clusterings):
                 needed[name] = levels
             elif optional and 2 <= rows_a_level < SMALL_LEVEL and levels.max() >= MANY_LEVELS:
                 candidates[name] = levels
@@ -104,7 +104,7 @@ def _share_within(treatment: Array, levels: Array) -> float:
 def _all_set_by_cluster(inputs: Inputs, treatment: Array, levels: Array) -> bool:
     """Then the clusters' own shocks would pass for the levels' effects."""
     both = np.column_stack([treatment, levels])
-    return inputs.sampling.cluster is not None and not varies_within(both, inputs.sampling.cluster).any()
+    return any(not varies_within(both, cluster).any() for cluster in inputs.sampling.clusterings)
 
 
 def _require_variation_within(
@@ -134,7 +134,7 @@ def _refuse_staggered_adoption(name: Column, levels: Array, treatment: Array, ot
         if (on.min() > off.max()).all() or (on.max() < off.min()).all():
             raise ValueError(
                 f"Within each level of {name!r}, the treatment switches once and for good along {other!r}, so the two "
-                f"determine it. {NO_OVERLAP} This design needs difference in differences, as in R's did package."
+                f"determine it. {NO_OVERLAP} This design needs difference in differences: use rieszlib.did."
             )
 
 

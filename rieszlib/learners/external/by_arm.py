@@ -23,7 +23,7 @@ class ByArm(Adapter):
 
     def _train(self, nuisance: Nuisance, folds: Folds) -> Fitted:
         stage = nuisance.stage
-        if not isinstance(nuisance, OutcomeRegression) or stage.regressors.n_arms < 2:
+        if not isinstance(nuisance, OutcomeRegression) or (stage.regressors.treatments and stage.regressors.n_arms < 2):
             raise Unsuitable("ByArm serves as dml's regression=, for a discrete treatment.")
         arms, models = stage.rows.observed.arm, {}
         for arm in np.unique(arms[stage.has_outcome]):

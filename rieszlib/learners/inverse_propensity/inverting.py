@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.core.nuisances import Fitted, Model, Nuisance, OutcomeRegression
+from rieszlib.core.nuisances import Fitted, Model, Nuisance, OutcomeRegression, Representer
 from rieszlib.core.rows import StackedRows
 from rieszlib.core.sampling.folds import Folds
-from rieszlib.core.stages import Stage
+from rieszlib.core.stages import Stage, mean_share
 from rieszlib.learners.external.adapter import Adapter
 from rieszlib.learners.external.choosing import regression_learner
 from rieszlib.learners.inverse_propensity.known import KnownPropensity, known_chances
+from rieszlib.learners.inverse_propensity.selection import floor_for_chance, selection_odds
 from rieszlib.learners.inverse_propensity.transfers import ArmTransfers
-
-MIN_ARM_SIZE = 4  # keeps the floor of a tiny arm finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +52,41 @@ class Inverted:
         return alpha, is_clipped | ((chance < floor) & receives_from_others)
 
 
+@dataclass(frozen=True)
+class Product:
+    models: Sequence[Model]
+    factor: float = 1.0
+
+    def __call__(self, rows: StackedRows, which: Sequence[int]) -> Array:
+        return self.factor * np.prod([model(rows, which) for model in self.models], axis=0)
+
+
 def inverse_propensity(
     nuisance: Nuisance, folds: Folds, classifier: Any, clip: float | None = None, known: KnownPropensity | None = None
+) -> Fitted:
+    """For a target population, it is the study's own representer times the odds of being in the target."""
+    stage = nuisance.stage
+    if stage.only_transports and isinstance(nuisance, Representer):
+        odds, factor = selection_odds(nuisance, folds, classifier, clip), 1 / mean_share(stage, nuisance.weights)
+        return Fitted(nuisance, Product([odds.model], factor), factor * odds.held_out)
+    if stage.population is None:
+        return _within_study(nuisance, np.ones(stage.n, bool), folds, classifier, clip, known)
+    alpha = _within_study(nuisance, stage.population.in_study, folds, classifier, clip, known)
+    odds = selection_odds(nuisance, folds, classifier, clip)
+    return Fitted(nuisance, Product([alpha.model, odds.model]), alpha.held_out * odds.held_out, alpha.notes)
+
+
+def _within_study(
+    nuisance: Nuisance,
+    in_study: Array,
+    folds: Folds,
+    classifier: Any,
+    clip: float | None,
+    known: KnownPropensity | None,
 ) -> Fitted:
     stage, rows = nuisance.stage, nuisance.rows
     transfers, n_arms = ArmTransfers.of(nuisance), stage.regressors.n_arms
     modelled_arms = [1] if n_arms == 2 else range(n_arms)
-    everyone = np.ones(stage.n, bool)
 
     def chance_of(event: Array, given: Stage) -> Fitted:
         regression = OutcomeRegression.of(given, nuisance.weights, event.astype(float))
@@ -67,33 +94,34 @@ def inverse_propensity(
 
     floors = np.zeros(n_arms)
     if known is None:
-        covariates = stage.without_treatment(everyone)
+        covariates = stage.without_treatment(in_study)
         fits = [chance_of(rows.observed.arm == arm, covariates) for arm in modelled_arms]
         models = [fit.model for fit in fits]
         held_out = np.array([fit.held_out[rows.unit, None] for fit in fits])
         if clip is None:
-            floors = _floors(nuisance)
+            floors = _floors(nuisance, in_study)
     else:
         chances, clip = known_chances(known, stage), None
         models = [chances[arm] for arm in modelled_arms]
         held_out = np.array([model(rows, [0]) for model in models])
-    response = None if stage.has_outcome.all() else chance_of(stage.has_outcome, replace(stage, has_outcome=everyone))
+    response = None
+    if not stage.has_outcome[in_study].all():
+        response = chance_of(stage.has_outcome, replace(stage, has_outcome=in_study))
 
     inverted = Inverted(transfers, models, response.model if response else None, clip or 0.0, floors)
     alpha, is_bounded = inverted.representer(rows, held_out, response.held_out[:, None] if response else 1.0)
     notes = []
-    if count := int(is_bounded[rows.is_observed].sum()):
+    if count := int(is_bounded[rows.is_observed][in_study].sum()):
         how = f"clipped to [{clip:g}, {1 - clip:g}]" if clip else "kept away from zero, to bound the weight,"
         notes.append(f"The propensity was {how} in {count:,} of the rows.")
     return Fitted(nuisance, inverted, alpha[:, 0], notes)
 
 
-def _floors(nuisance: Nuisance) -> Array:
-    """For an arm with m rows, its share over √m·log(m)/2: no weight is then more than that many average ones."""
+def _floors(nuisance: Nuisance, in_study: Array) -> Array:
     stage, n_arms = nuisance.stage, nuisance.stage.regressors.n_arms
-    size = np.maximum(np.bincount(stage.rows.observed.arm[stage.has_outcome], minlength=n_arms), MIN_ARM_SIZE)
-    share = np.bincount(stage.rows.arm, nuisance.D, n_arms) / stage.n
-    return share / (np.sqrt(size) * np.log(size) / 2)
+    sizes = np.bincount(stage.rows.observed.arm[stage.has_outcome], minlength=n_arms)
+    shares = np.bincount(stage.rows.arm, nuisance.D, n_arms) / (nuisance.weights @ in_study)
+    return floor_for_chance(shares, sizes)
 
 
 class InversePropensity(Adapter):

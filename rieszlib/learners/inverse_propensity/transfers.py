@@ -40,7 +40,12 @@ class ArmTransfers:
         columns = [] if estimand._reads_only_treatment else ~others.columns.duplicated()
         filler = others.iloc[[stage.has_outcome.argmax()], columns]
         transfers = cls(estimand, stage.regressors, mean_share(stage, nuisance.weights), filler)
-        if not nuisance.is_first or not (estimand._reads_only_treatment or transfers._reproduce(nuisance)):
+        has_own_treatment = stage.population is not None and not stage.population.is_like_study
+        if (
+            has_own_treatment
+            or not nuisance.is_first
+            or not (estimand._reads_only_treatment or transfers._reproduce(nuisance))
+        ):
             raise Unsuitable(
                 f"PropensityRiesz cannot fit {estimand!r}: its weights depend on more than each row's "
                 "treatment and covariates. Use a learner of the Riesz loss, such as RieszBoost."
@@ -60,8 +65,10 @@ class ArmTransfers:
         actual = np.zeros((representer.stage.n, self.regressors.n_arms))
         np.add.at(actual, (rows.unit, rows.arm), representer.point_weights)
         backwards = rows.data.iloc[::-1].reset_index(drop=True)
+        population = representer.stage.population
+        in_target = population.in_target[:, None] if population else 1
         try:
-            is_same = np.allclose(self._sent(backwards), actual[::-1])
+            is_same = np.allclose(self._sent(backwards)[::-1] * in_target, actual)
             return is_same and all(np.isfinite(sent).all() for sent in self._sent_from_each_arm(backwards))
         except ValueError, IndexError:
             return False

@@ -151,7 +151,7 @@ class RieszKernel(LossLearner):
     def _landmarks(self, problem: Problem, U: Array) -> Array:
         count = self.n_landmarks
         if problem.is_representer and not self.bandwidth:
-            count = min(count, max(SEARCH_LANDMARKS, np.count_nonzero(problem.D) // REPRESENTER_ROWS_A_LANDMARK))
+            count = min(count, max(SEARCH_LANDMARKS, int(np.count_nonzero(problem.D)) // REPRESENTER_ROWS_A_LANDMARK))
         return U[np.random.default_rng(problem.folds.seed).permutation(len(U))[:count]]
 
     def _metrics(self, ridge: KernelRidge, scaler: Scaler) -> list[Array]:

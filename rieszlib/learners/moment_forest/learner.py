@@ -74,7 +74,7 @@ class MomentForest(LossLearner, JointLearner):
         if isinstance(model, Transformed):
             rows, model = model.transform(rows), model.model
         (part,) = model.parts
-        margin = ndtri(0.5 + level / 2) * part.factor * part.index.std_error(rows)
+        margin = ndtri(0.5 + level / 2) * part.factor * part.eta.std_error(rows)
         return centre - margin, centre + margin
 
     def _splits(self, nuisance: Nuisance) -> bool:

@@ -1,0 +1,1 @@
+"""Difference in differences, as a sum of comparisons that each have one stage."""
