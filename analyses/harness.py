@@ -93,11 +93,13 @@ class Study:
         most: float = math.inf,
         limit: float = math.inf,
         spot_checked: bool = True,
+        one_at_a_time: bool = False,
     ) -> pd.DataFrame:
         """A row for each scenario, method and replicate. A failed fit has a ``failure``.
 
         ``most`` holds a costly part to fewer replicates, unless the parameter ``runs`` sets them all. ``limit`` is
         the number of data sets that exist. The test for stale rows recomputes only those that are ``spot_checked``.
+        Rows that are timed are computed ``one_at_a_time``, on this machine.
         """
         count = min(self.parameters["runs"] or min(self.parameters["replicates"], most), limit)
         keys = [Key(*key) for key in product(scenarios, methods, range(int(count)))]
@@ -108,7 +110,7 @@ class Study:
         if missing and self.parameters["rows"] == "stored":
             raise ValueError(f"{len(missing)} rows are not stored. Run: make refresh STUDY={self.name}")
         rows |= self._too_slow(missing)
-        rows |= self._compute(function, [key for key in missing if key not in rows])
+        rows |= self._compute(function, [key for key in missing if key not in rows], one_at_a_time)
         found = {key: rows[key] for key in keys if key in rows}
         if not found:
             warnings.filterwarnings("ignore", "To exit")  # IPython's advice on how to quit
@@ -126,10 +128,11 @@ class Study:
         self.borrowed += len(slow)
         return slow
 
-    def _compute(self, function: Replicate, keys: list[Key]) -> dict[Key, Row]:
+    def _compute(self, function: Replicate, keys: list[Key], one_at_a_time: bool) -> dict[Key, Row]:
         rows: dict[Key, Row] = {}
         unavailable: dict[str, str] = {}
-        results = computed(function, keys, *(self.parameters[name] for name in ("seed", "n_jobs", "scheduler")))
+        n_jobs, scheduler = (1, "") if one_at_a_time else (self.parameters["n_jobs"], self.parameters["scheduler"])
+        results = computed(function, keys, self.parameters["seed"], n_jobs, scheduler)
         for key, row in tqdm(results, self.name, len(keys), disable=not keys, mininterval=10):
             if isinstance(row, str):
                 unavailable.setdefault(key.scenario, row)

@@ -26,15 +26,24 @@ INSTALLED_APART = ("EconML", "genriesz", "deep-inference")
 
 
 def timed(design: str, method: str, seed: int) -> Row:
-    """``design`` is "rows × covariates". Every numerical library gets one thread."""
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
+    """``design`` is "rows × covariates"."""
     python = peer_environment.python() if method.startswith(INSTALLED_APART) else sys.executable
+    return in_own_process("analyses.timing", design, method, seed, python=python)
+
+
+def in_own_process(module: str, *arguments: object, python: object = sys.executable) -> Row:
+    """The row that a module prints last. Every numerical library gets one thread."""
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
     # A shell stands between, since a process inherits its parent's peak memory.
-    command = ["sh", "-c", '"$@"; exit', "sh", str(python), "-m", "analyses.timing", design, method, str(seed)]
+    command = ["sh", "-c", '"$@"; exit', "sh", str(python), "-m", module, *map(str, arguments)]
     run = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | threads)
     if run.returncode:
         raise ValueError(run.stderr.strip().splitlines()[-1])
     return json.loads(run.stdout.splitlines()[-1])
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def import_seconds(modules: str) -> float:
@@ -118,7 +127,7 @@ def main(size: str, method: str, seed_text: str) -> None:
     start = time.perf_counter()
     estimate = fit(design, seed)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    peak = peak_megabytes()
     data = design.data
     oracle = design.g(data.assign(a=1)) - design.g(data.assign(a=0)) + design.alpha(data) * (data.y - design.g(data))
     errors = {"error": estimate - design.theta, "excess": (estimate - oracle.mean()) / oracle.sem()}

@@ -31,6 +31,7 @@ parts:
       - file: studies/doubleml
       - file: studies/coverage
       - file: studies/inference
+      - file: studies/panels
       - file: studies/speed
       - file: studies/ihdp
       - file: studies/gasoline
@@ -48,6 +49,8 @@ parts:
     chapters:
       - file: api
       - file: choosing
+      - file: panels
+      - file: populations
       - file: troubleshooting
       - file: inputs
       - file: related
