@@ -14,6 +14,7 @@ from tqdm import tqdm
 from traitlets.config import Config
 
 from analyses.computing import Replicate, computed
+from analyses.notebook_parameters import injected
 from analyses.store import ANALYSES, Key, Row, Store
 from rieszlib.data.table import suggest
 
@@ -54,16 +55,10 @@ def _converted(name: str, value: Any, default: Any) -> Any:
     raise ValueError(f"The parameter {name} needs a number like its default, {default!r}, not {value!r}.")
 
 
-def _injected(namespace: dict[str, Any]) -> list[str]:
-    """The names set in the cell that papermill adds."""
-    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    return [line.split(" = ")[0] for cell in cells for line in cell.splitlines()[1:] if " = " in line]
-
-
 def checked_names(notebook: str, namespace: dict[str, Any]) -> dict[str, Any]:
     """A notebook's parameters with their defaults. papermill only warns of an unknown one, and we refuse it."""
     declared = defaults(notebook)
-    for unknown in (given for given in _injected(namespace) if given not in declared):
+    for unknown in (given for given in injected(namespace) if given not in declared):
         raise ValueError(f"{notebook}.ipynb has no parameter {unknown!r}. {suggest(unknown, declared)}")
     return declared
 

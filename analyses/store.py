@@ -23,7 +23,6 @@ PACKAGES = (
     "rieszlib",
     "numpy",
     "scikit-learn",
-    "xgboost-cpu",
     "xgboost",
     "torch",
     "doubleml",

@@ -25,17 +25,16 @@ from rieszlib.estimands import (
     Estimand,
     Functional,
     LocalShift,
+    OddsRatio,
     Point,
     PolicyValue,
+    RiskRatio,
     StochasticIntervention,
     Terms,
 )
 from rieszlib.estimation.differences.did import did
 from rieszlib.estimation.differences.result import DiDResult
 from rieszlib.estimation.dml import dml
-from rieszlib.inference.bands import simultaneous
-from rieszlib.inference.opinion import SecondOpinion, second_opinion
-from rieszlib.inference.result import Result
 from rieszlib.inference.sensitivity import Sensitivity
 from rieszlib.learners.defaults import RieszStack
 from rieszlib.learners.external.by_arm import ByArm
@@ -50,6 +49,10 @@ from rieszlib.learners.neural.training import Training
 from rieszlib.learners.propensity import PropensityRiesz
 from rieszlib.learners.trees.boosting import RieszBoost
 from rieszlib.learners.trees.forest import RieszForest
+from rieszlib.results.bands import simultaneous
+from rieszlib.results.opinion import SecondOpinion, second_opinion
+from rieszlib.results.result import Result
+from rieszlib.results.tables import Table, table
 from rieszlib.structural_models.families import Family
 from rieszlib.structural_models.structural import structural
 
@@ -78,6 +81,7 @@ __all__ = [
     "LogisticLoss",
     "Loss",
     "MomentForest",
+    "OddsRatio",
     "Point",
     "PolicyValue",
     "PropensityRiesz",
@@ -89,10 +93,12 @@ __all__ = [
     "RieszMLP",
     "RieszNet",
     "RieszStack",
+    "RiskRatio",
     "SecondOpinion",
     "Sensitivity",
     "SquaredLoss",
     "StochasticIntervention",
+    "Table",
     "Terms",
     "Training",
     "datasets",
@@ -103,6 +109,7 @@ __all__ = [
     "second_opinion",
     "simultaneous",
     "structural",
+    "table",
 ]
 
 if from_r.UNDER_R:

@@ -1,7 +1,10 @@
+import shutil
+
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import rieszlib as rl
 
@@ -24,3 +27,15 @@ def binary():
 @pytest.fixture(scope="session")
 def dose():
     return rl.datasets.make_dose(500, n_covariates=3)
+
+
+@pytest.fixture
+def page():
+    """Of a real browser, at a phone's width."""
+    if not (path := next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)):
+        pytest.skip("Chromium is not on the PATH.")
+    quiet = [f"--disable-{name}" for name in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=["--no-first-run", *quiet])
+        yield browser.new_page(viewport={"width": 360, "height": 740})
+        browser.close()

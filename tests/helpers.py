@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 
 import rieszlib as rl
 
@@ -68,3 +69,14 @@ def run_r(script, needs):
     )
     assert run.returncode == 0, run.stderr
     return run.stdout
+
+
+def code_in(report):
+    return BeautifulSoup(report.read_text(encoding="utf-8"), "html.parser").code.text
+
+
+def words_in(report):
+    """Without its code."""
+    page = BeautifulSoup(report.read_text(encoding="utf-8"), "html.parser")
+    page.code.extract()
+    return " ".join(page.body.text.split())

@@ -55,11 +55,17 @@ def _checked(path: Path, source: Source) -> Path:
 
 def fetch(name: str, source: Source) -> Path:
     """The checked file: from the folder that ``RIESZLIB_DATA`` names, or else downloaded once to a cache."""
-    import pooch
-
-    folder, cache = _folder(), pooch.os_cache("rieszlib")
+    folder = _folder()
     if folder and (folder / name).is_file():
         return _checked(folder / name, source)
+    try:
+        import pooch
+    except ImportError as error:
+        raise DataUnavailable(
+            f'Downloading {name} needs the extra "datasets": pip install pooch. Or get it from {source.url} and put it '
+            "in a folder that the environment variable RIESZLIB_DATA names."
+        ) from error
+    cache = pooch.os_cache("rieszlib")
     try:
         return Path(pooch.retrieve(source.url, source.sha256, name, cache))
     except (OSError, ValueError) as error:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_LABEL = 60  # characters
+MAX_LINES = 40  # of a love plot: the least balanced terms
+USUAL_IMBALANCE = 0.1
 LINES = ("-", "--", ":", "-.")
 
 
@@ -30,8 +32,9 @@ def _figure(columns: int, width: float, height: float) -> tuple["Figure", Any]:
     return figure, axes
 
 
-def weights(ax: "Axes", values: Mapping[str, Array]) -> None:
+def weights(values: Mapping[str, Array], ax: "Axes | None") -> "Figure":
     """A histogram of α for each arm, on a log scale so that the tail shows."""
+    ax = _axes(ax, 3)
     edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 40).tolist()
     for index, alpha in enumerate(values.values()):
         ax.hist(
@@ -42,38 +45,78 @@ def weights(ax: "Axes", values: Mapping[str, Array]) -> None:
             linestyle=LINES[index % 4],
             linewidth=1.5,
         )
-    ax.set(title="Weights", xlabel="representer α", ylabel="rows")
+    ax.set(xlabel="representer α", ylabel="rows")
     ax.legend(ax.patches[-len(values) :], map(_plain, values), frameon=False)  # given, so that "_a" is not hidden
+    return _figure_of(ax)
 
 
-def concentration(ax: "Axes", values: Mapping[str, Array]) -> None:
+def _axes(ax: "Axes | None", height: float) -> "Axes":
+    return _figure(1, 6.5, height)[1] if ax is None else ax
+
+
+def _figure_of(ax: "Axes") -> "Figure":
+    return ax.get_figure(root=True)  # type: ignore[return-value]
+
+
+def concentration(values: Mapping[str, Array], ax: "Axes | None") -> "Figure":
     """How much of each arm's weight its heaviest rows carry. Thin overlap bends a curve toward the top left."""
-    grid = np.linspace(0, 1, 101)
+    ax, grid = _axes(ax, 3.4), np.linspace(0, 1, 101)
     for index, alpha in enumerate(values.values()):
         carried = np.r_[0, np.cumsum(np.sort(np.abs(alpha))[::-1])]
-        ax.plot(
-            grid, np.interp(grid * len(alpha), np.arange(len(carried)), carried / (carried[-1] or 1)), LINES[index % 4]
-        )
-    ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-    ax.set(title="Overlap", xlabel="share of the rows, heaviest first", ylabel="share of the weight")
+        shares = np.interp(grid * len(alpha), np.arange(len(carried)), carried / (carried[-1] or 1))
+        ax.plot(grid, shares, linestyle=LINES[index % 4])
+    ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8, linestyle="-")
+    ax.set(xlabel="share of the rows, heaviest first", ylabel="share of the weight")
     ax.legend(ax.lines[-1 - len(values) :], [*map(_plain, values), "equal weights"], frameon=False)
+    return _figure_of(ax)
 
 
-def balance(ax: "Axes", table: pd.DataFrame) -> None:
+def overlap(chances: Mapping[str, Array], ax: "Axes | None") -> "Figure":
+    """Two groups' histograms of the chance of being in the first, back to back."""
+    ax, edges = _axes(ax, 3.4), np.linspace(0, 1, 41)
+    for sign, colour, values in zip((1, -1), ("C0", "C1"), chances.values(), strict=True):
+        ax.stairs(sign * np.histogram(values, edges)[0] / len(values), edges, fill=True, color=colour)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
+    ax.set(xlim=(0, 1), xlabel=_plain(f"fitted chance of {next(iter(chances))}"), ylabel="share of the group")
+    ax.legend(ax.patches[-2:], map(_plain, chances), frameon=False)
+    return _figure_of(ax)
+
+
+def love(table: pd.DataFrame, ax: "Axes | None") -> "Figure":
+    """Standardised mean differences before and after weighting. The dotted lines are the usual limit."""
+    table = table.loc[table[["smd_before", "smd_after"]].abs().max(axis=1).nlargest(MAX_LINES).index]
+    table = table.sort_values("smd_before", key=abs)
+    ax, position = _axes(ax, 1.3 + 0.22 * len(table)), np.arange(len(table))
+    ax.axvline(0, color="grey", linewidth=0.8)
+    for limit in (-USUAL_IMBALANCE, USUAL_IMBALANCE):
+        ax.axvline(limit, color="grey", linewidth=0.8, linestyle=":")
+    ax.plot(table["smd_before"], position, "o", color="grey", fillstyle="none", label="before weighting")
+    ax.plot(table["smd_after"], position, "o", color="C0", label="after")
+    ax.set_yticks(position, map(_plain, table.index))
+    ax.set(xlabel="standardised mean difference")
+    ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return _figure_of(ax)
+
+
+def balance(table: pd.DataFrame, ax: "Axes | None") -> "Figure":
     """The gaps between E[αf] and E[m(f)] before and after weighting."""
-    position = -np.arange(len(table))
+    ax, position = _axes(ax, 1.6 + 0.25 * len(table)), -np.arange(len(table))
     ax.axvline(0, color="grey", linewidth=0.8)
     ax.plot(table["before"], position, "o", color="grey", fillstyle="none", label="before")
     ax.errorbar(table["after"], position, xerr=1.96 * table["std_error"], fmt="o", label="after, with 95% interval")
     ax.set_yticks(position, map(_plain, table.index))
-    ax.set(title="Balance", xlabel="gap, in standard deviations")
+    ax.set(xlabel="gap, in standard deviations")
     ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=2)
+    return _figure_of(ax)
 
 
 def diagnosis(values: Mapping[str, Array], table: pd.DataFrame) -> "Figure":
     figure, (left, right) = _figure(2, 9.5, 4.4)
-    weights(left, values)
-    balance(right, table)
+    weights(values, left)
+    balance(table, right)
+    left.set_title("Weights")
+    right.set_title("Balance")
     return figure
 
 
@@ -103,8 +146,7 @@ def contours(grid: Array, bound: Array, null: float, marks: Mapping[str, tuple[f
 
 def event_study(table: pd.DataFrame, is_placebo: Array, ax: "Axes | None") -> "Figure":
     """Estimates by event time, each with a thick line for its interval and a thin one for the band."""
-    if ax is None:
-        ax = _figure(1, 6.5, 3.8)[1]
+    ax = _axes(ax, 3.8)
     ax.axhline(0, color="grey", linewidth=0.8)
     for label, rows, colour, fill in (("placebo", is_placebo, "grey", "white"), ("effect", ~is_placebo, "C0", "C0")):
         if len(part := table[rows]):
@@ -114,7 +156,7 @@ def event_study(table: pd.DataFrame, is_placebo: Array, ax: "Axes | None") -> "F
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="time since the treatment began", ylabel="effect")
     ax.legend(frameon=False, title="thick: 95% interval\nthin: simultaneous band", alignment="left")
-    return ax.get_figure(root=True)  # type: ignore[return-value]
+    return _figure_of(ax)
 
 
 def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
@@ -124,8 +166,7 @@ def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estim
     """
     if isinstance(estimates, Mapping):
         estimates = pd.concat([fit.tidy() for fit in estimates.values()]).set_axis(list(estimates))
-    if ax is None:
-        ax = _figure(1, 6.5, 1.1 + 0.35 * len(estimates))[1]
+    ax = _axes(ax, 1.1 + 0.35 * len(estimates))
     position = -np.arange(len(estimates))
     limits = estimates[["conf_low", "conf_high"]].to_numpy(float)
     if np.isinf(limits).any():  # an unbounded interval runs off the plot
@@ -136,4 +177,4 @@ def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estim
     ax.plot(estimates["estimate"], position, "o")
     ax.set_yticks(position, map(_plain, estimates.index))
     ax.set(xlabel=_plain(label), ylabel=_plain(estimates.index.name or ""), ylim=(0.4 - len(estimates), 0.6))
-    return ax.get_figure(root=True)  # type: ignore[return-value]
+    return _figure_of(ax)

@@ -34,18 +34,37 @@ class Displayed(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
 
 
+def decimals_for(estimate: float, std_error: float, digits: int = 2) -> int:
+    """As many as show some digits of the standard error, or with none, one more of the estimate."""
+    size = next(each for each in (std_error, abs(estimate) / 10, 1.0) if 0 < each < np.inf)
+    return max(0, digits - 1 - int(np.floor(np.log10(size))))
+
+
+def typeset(value: float, decimals: int) -> str:
+    """A number for print, with a true minus sign. A missing one is blank."""
+    return "" if np.isnan(value) else f"{value:z,.{decimals}f}".replace("-", "−").replace("inf", "∞")
+
+
+def typeset_p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else typeset(value, 3)
+
+
 def rounded(tidy: pd.DataFrame, null: float) -> pd.DataFrame:
     """A result's row, with as many decimals as show three digits of its standard error."""
     row = tidy.iloc[0]
-    size = row["std_error"] if row["std_error"] > 0 else abs(row["estimate"]) / 10 or 1.0
-    decimals = max(0, 2 - int(np.floor(np.log10(size))))
+    decimals = decimals_for(row["estimate"], row["std_error"], digits=3)
     text = row.map(lambda value: f"{value:,.{decimals}f}" if decimals < 9 else f"{value:.3e}")
     cells = {"estimate": text["estimate"]}
-    if not np.isnan(row["std_error"]):
-        p_value = "< 0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"
+    if not np.isnan(row["conf_low"]):
         cells |= {
             "std. error": text["std_error"],
             "95% interval": f"[{text['conf_low']}, {text['conf_high']}]",
-            f"p-value against {null:g}" if null else "p-value": p_value,
+            f"p-value against {null:g}" if null else "p-value": typeset_p_value(row["p_value"]),
         }
     return pd.DataFrame({f"  {name}": cell for name, cell in cells.items()}, tidy.index)
+
+
+def as_spreadsheet_text(label: str) -> str:
+    """A label that a spreadsheet would run as a formula starts with an apostrophe."""
+    is_formula = label.lstrip().startswith(tuple("-+=@")) and np.isnan(pd.to_numeric(label.replace(",", ""), "coerce"))
+    return f"'{label}" if is_formula else label

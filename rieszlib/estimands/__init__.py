@@ -4,7 +4,7 @@ from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.derivative import AverageDerivative
 from rieszlib.estimands.doses import AdditiveShift, LocalShift, StochasticIntervention
 from rieszlib.estimands.functional import Functional
-from rieszlib.estimands.levels import ATE, ATT, LATE, TSM, PolicyValue
+from rieszlib.estimands.levels import ATE, ATT, LATE, TSM, OddsRatio, PolicyValue, RiskRatio
 
 __all__ = [
     "ATE",
@@ -16,8 +16,10 @@ __all__ = [
     "Estimand",
     "Functional",
     "LocalShift",
+    "OddsRatio",
     "Point",
     "PolicyValue",
+    "RiskRatio",
     "StochasticIntervention",
     "Terms",
 ]

@@ -179,3 +179,55 @@ class LATE(Estimand):
     @property
     def formula(self) -> str:
         return f"ATE of {self.instrument} on the outcome / ATE of {self.instrument} on {self.treatment}"
+
+
+@dataclass(frozen=True, repr=False)
+class RiskRatio(Estimand):
+    """The risk of an outcome of 0 and 1 had everyone been treated, over that had no one been. Levels are as in `ATE`.
+
+    Its interval and test are made on the log scale. The ratio is not linear in g, so only `dml` takes it.
+
+    >>> print(rl.RiskRatio("a", 1, 0))
+    RiskRatio: E[g(a=1, X)] / E[g(a=0, X)]
+    """
+
+    treatment: Column
+    treated: Any = None
+    control: Any = None
+
+    @property
+    def _difference(self) -> ATE:
+        return ATE(self.treatment, self.treated, self.control)
+
+    def bind(self, data: pd.DataFrame) -> Self:
+        bound = self._difference.bind(data)
+        return replace(self, treated=bound.treated, control=bound.control)
+
+    def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
+        raise ValueError(
+            f"{type(self).__name__} is a ratio and has no representer of its own. Pass it to dml, or give the learner "
+            f"ATE({self.treatment!r}), whose representer serves both arms."
+        )
+
+    def _risk(self, role: str) -> str:
+        return f"E[g({self._difference._at(role)}, X)]"
+
+    @property
+    def formula(self) -> str:
+        return f"{self._risk('treated')} / {self._risk('control')}"
+
+
+@dataclass(frozen=True, repr=False)
+class OddsRatio(RiskRatio):
+    """The ratio of the odds of those two risks.
+
+    It is the marginal odds ratio. A logistic regression gives a conditional one, which is further from 1 even with no
+    confounding.
+
+    >>> print(rl.OddsRatio("a", 1, 0))
+    OddsRatio: odds(E[g(a=1, X)]) / odds(E[g(a=0, X)])
+    """
+
+    @property
+    def formula(self) -> str:
+        return f"odds({self._risk('treated')}) / odds({self._risk('control')})"

@@ -15,6 +15,7 @@ from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.core.stages import Stage, Target
 from rieszlib.core.workers import one_core
 from rieszlib.data.table import as_table
+from rieszlib.estimands import Estimand
 from rieszlib.estimation.checks.arms import require_every_arm_in_training, require_variation
 from rieszlib.estimation.checks.copies import refuse_copies_of_outcome, refuse_repeated_rows
 from rieszlib.estimation.checks.population import require_population_overlap
@@ -22,10 +23,12 @@ from rieszlib.estimation.checks.positivity import require_doses_that_occur, requ
 from rieszlib.estimation.checks.rules import require_rules_of_covariates
 from rieszlib.estimation.clumps import clustered_by_dose
 from rieszlib.estimation.inputs import Inputs
+from rieszlib.inference.balance import Comparison
 from rieszlib.inference.fit import Fit
-from rieszlib.inference.result import Result, result_of
+from rieszlib.inference.risks import Measure
 from rieszlib.inference.scores import Scores
 from rieszlib.inference.stage_fit import StageFit
+from rieszlib.results.result import Result, result_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,16 +97,25 @@ class Analysis:
         require_every_arm_in_training(stage, self.splits)
 
     def result(
-        self, route: Callable[[Split], Repeat], name: str, title: str, method: str, call: partial[Result]
+        self,
+        route: Callable[[Split], Repeat],
+        name: str,
+        title: str,
+        method: str,
+        call: partial[Result],
+        estimand: Estimand | None = None,
+        measure: Measure = Measure.DIFFERENCE,
     ) -> Result:
         """Run the route on each repeat's folds. ``call`` is the user's call, to make again."""
         workers, stages = self.cross_fitting.workers, self.target.stages
         with workers.running(len(self.splits)):
             first = route(self.splits[0])
             workers.tick(done=1)
-            scores = [first.scores]
+            scores, alpha_total = [first.scores], first.alpha
             for split in self.splits[1:]:
-                scores.append(route(split).scores)
+                repeat = route(split)
+                scores.append(repeat.scores)
+                alpha_total = alpha_total + repeat.alpha
                 workers.tick(done=1)
             diagnosis = diagnose(Representer.first(stages[0], self.sampling.weights), first.alpha, self.sampling)
 
@@ -123,6 +135,10 @@ class Analysis:
             stages=first.stages,
             diagnosis=diagnosis,
             history=first.history,
-            refit=partial(call, data=as_table(call.keywords["data"])),
+            call=partial(call, data=as_table(call.keywords["data"])),
+            comparison=Comparison.of(stages[0], self.sampling.weights, alpha_total / len(scores)),
+            n_folds=len(self.splits[0].for_g),
+            estimand=estimand,
+            measure=measure,
         )
         return result_of(fit, notes)

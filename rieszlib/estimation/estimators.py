@@ -50,7 +50,16 @@ def scores(
     squares = None
     if len(target.stages) == 1:
         squares = Squares.of(one_step.corrections[0], target.share * target.stages[0].m(alpha[0]))
-    return Scores(by_method, target.share, one_step.corrections, squares, added_error, events_in(target))
+    is_stacked = any(len(each.members) > 1 for each in regressions)
+    return Scores(
+        by_method,
+        target.share,
+        one_step.corrections,
+        squares,
+        added_error,
+        events_in(target),
+        has_disagreement=is_stacked,
+    )
 
 
 def events_in(target: Target) -> Events | None:

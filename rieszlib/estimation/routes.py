@@ -1,7 +1,7 @@
 """From learners to scores, on one split into folds: a learner for each nuisance, or one model for both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import call
 from typing import Any
@@ -15,6 +15,7 @@ from rieszlib.core.sampling.splitting import Split
 from rieszlib.data.table import as_table
 from rieszlib.estimands import Estimand
 from rieszlib.estimation.analysis import Analysis, Repeat
+from rieszlib.estimation.arms import arm_scores, contrasts_risks
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
 from rieszlib.inference.scores import Scores
@@ -119,6 +120,11 @@ def _repeat(
         scores(target, backward, representers[: len(backward)], analysis.absorbers, inflations[: len(backward)])
         for target, backward in zip(analysis.targets, regressions, strict=True)
     ]
+    if len(found) == 1 and contrasts_risks(target := analysis.target):
+        absorber = analysis.absorbers[target.stages[0]]
+        found = [
+            replace(found[0], arms=arm_scores(target, regressions[0][0], representers[0], absorber, inflations[0]))
+        ]
     stages = [
         StageFit.of(stage, g, alpha, len(split.for_g))
         for stage, g, alpha in zip(analysis.target.stages, regressions[0], representers, strict=True)

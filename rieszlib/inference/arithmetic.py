@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from rieszlib.inference.estimate import Estimate, Ratio, delta_method, linear_combination
+from rieszlib.inference.estimate import Estimate, Ratio, Relative, delta_method, linear_combination
 
 
 def add(left: Estimate, right: Estimate) -> Estimate:
@@ -20,6 +20,8 @@ def multiply(left: Estimate, right: Estimate) -> Estimate:
 
 
 def divide(left: Estimate, right: Estimate) -> Estimate:
+    if _has_log_scale(left) and _has_log_scale(right):
+        return exponential(subtract(logarithm(left), logarithm(right)))
     gradient = [1 / right.value, -left.value / right.value**2]
     quotient = delta_method(left.value / right.value, gradient, [left, right], curved=True)
     null = left.null / right.null if left.null and right.null else 1.0
@@ -36,6 +38,8 @@ def with_number(estimate: Estimate, symbol: str, number: float) -> Estimate:
 
 def number_with(number: float, symbol: str, estimate: Estimate) -> Estimate:
     """number + estimate, number − estimate, and so on."""
+    if symbol == "/" and _has_log_scale(estimate):
+        return with_number(power(estimate, -1), "×", number)
     if symbol == "/":
         return divide(Estimate.known(number, estimate.sampling), estimate)
     if symbol == "−":
@@ -46,6 +50,8 @@ def number_with(number: float, symbol: str, estimate: Estimate) -> Estimate:
 def _affine(estimate: Estimate, slope: float, shift: float) -> Estimate:
     """shift + slope · estimate. Of a ratio that is a ratio too, as a vaccine's efficacy is."""
     result = delta_method(shift + slope * estimate.value, [slope], [estimate])
+    if (inner := estimate.relative) and slope:
+        return replace(result, relative=Relative(inner.basis, slope * inner.slope, shift + slope * inner.shift))
     if estimate.ratio is None:
         return result
     numerator = linear_combination([slope, shift], estimate.ratio)
@@ -53,6 +59,8 @@ def _affine(estimate: Estimate, slope: float, shift: float) -> Estimate:
 
 
 def power(estimate: Estimate, exponent: float) -> Estimate:
+    if _has_log_scale(estimate):
+        return exponential(with_number(logarithm(estimate), "×", exponent))
     value = math.pow(estimate.value, exponent)
     result = delta_method(value, [exponent * value / estimate.value], [estimate], curved=True)
     return replace(result, null=estimate.null**exponent if estimate.null > 0 else 0.0)
@@ -61,3 +69,17 @@ def power(estimate: Estimate, exponent: float) -> Estimate:
 def logarithm(estimate: Estimate) -> Estimate:
     result = delta_method(math.log(estimate.value), [1 / estimate.value], [estimate], curved=True)
     return replace(result, null=math.log(estimate.null) if estimate.null > 0 else 0.0)
+
+
+def exponential(estimate: Estimate) -> Estimate:
+    """It keeps the interval and the test of its logarithm."""
+    value = math.exp(estimate.value)
+    result = delta_method(value, [value], [estimate], curved=True)
+    return replace(result, null=math.exp(estimate.null), relative=Relative(estimate))
+
+
+def _has_log_scale(estimate: Estimate) -> bool:
+    if estimate.relative is None:
+        return False
+    basis, slope, shift = estimate.relative
+    return isinstance(basis, Estimate) and slope > 0 and not shift

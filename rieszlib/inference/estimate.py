@@ -19,6 +19,14 @@ class Ratio(NamedTuple):
     denominator: Estimate
 
 
+class Relative(NamedTuple):
+    """shift + slope · a ratio that cannot be negative, such as that of two risks."""
+
+    basis: Estimate | Ratio  # the ratio's logarithm; or its two parts, if one of them is zero
+    slope: float = 1.0
+    shift: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     value: float  # the mean over the repeats
@@ -31,6 +39,7 @@ class Estimate:
     notes: Sequence[str] = ()
     null: float = 0.0  # the value that a p-value tests
     ratio: Ratio | None = None  # its parts, if it is one
+    relative: Relative | None = None  # if it is a risk ratio or the like
 
     @classmethod
     def of_repeats(cls, values: Array, influence: Array, contributions: Array, sampling: Sampling) -> Self:
@@ -41,7 +50,7 @@ class Estimate:
         return cls(number, np.zeros(1), np.zeros((1, 1)), np.zeros((1, 1)), sampling, null=number)
 
     def without_standard_error(self, *notes: str) -> Self:
-        return replace(self, contributions=self.contributions * np.nan, notes=notes)
+        return replace(self, contributions=self.contributions * np.nan, notes=notes, relative=None)
 
     @property
     def binomials(self) -> list[Binomial]:

@@ -1,17 +1,22 @@
 """What a result keeps of the fit that made it, to answer later questions."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from rieszlib._types import TINY, Array
 from rieszlib.core.diagnostics import Diagnosis
+from rieszlib.display import plots
+from rieszlib.estimands import Estimand
 from rieszlib.inference import arithmetic
+from rieszlib.inference.balance import Comparison
 from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.estimates import Estimates
 from rieszlib.inference.projection import project_scores
+from rieszlib.inference.risks import Measure, relative_effect
 from rieszlib.inference.sample import Sample
 from rieszlib.inference.scores import WITH_STANDARD_ERROR, Scores
 from rieszlib.inference.stage_fit import StageFit
@@ -30,7 +35,38 @@ class Fit:
     stages: Sequence[StageFit]  # this and the next two are the first repeat's
     diagnosis: Diagnosis
     history: pd.DataFrame | None
-    refit: Callable[..., Any]  # the user's call, to make again with other arguments
+    call: partial[Any]  # the user's, with every argument by name
+    comparison: Comparison | None  # None, if the target sets no two groups side by side
+    n_folds: int  # 0, if nothing was learned
+    estimand: Estimand | None = None  # as bound to the table
+    measure: Measure = Measure.DIFFERENCE  # how two arms' risks are compared, if the target has them
+
+    @property
+    def design(self) -> str:
+        """The name of its entry point."""
+        return self.call.func.__name__
+
+    @property
+    def outcome_name(self) -> str:
+        return str(self.call.keywords.get("outcome", self.call.keywords.get("event")))
+
+    @property
+    def allows_for_disagreement(self) -> bool:
+        """Whether the variance counts the spread between a stack's members."""
+        return self.repeats[0].has_disagreement
+
+    def plot_overlap(self, ax: Any) -> Any:
+        if self.comparison is None or self.comparison.chance is None:
+            return plots.concentration(self.diagnosis.values, ax)
+        return plots.overlap(self.comparison.chances(), ax)
+
+    def again(self, **changes: Any) -> Fit:
+        """The same call, with some other arguments."""
+        return self.call(**changes)._fit
+
+    @property
+    def has_risks(self) -> bool:
+        return self.repeats[0].arms is not None
 
     @property
     def is_ratio(self) -> bool:
@@ -46,10 +82,31 @@ class Fit:
         """The target's regression on the columns of a basis."""
         return Estimates(labels, self._project(basis), self.sample)
 
+    def by_method(self) -> Estimates:
+        methods = list(self.repeats[0].by_method)
+        return Estimates.joined([replace(self, method=method).target() for method in methods], methods)
+
+    def risks(self) -> Estimates:
+        """Each arm's, and then each measure that compares them."""
+        if not self.has_risks:
+            raise ValueError("Risks belong to an ATE, an ATT or a ratio from dml, whose outcome is 0 or 1.")
+        measures = [replace(self, measure=measure)._project(None)[0] for measure in Measure]
+        labels = ["risk if treated", "risk if not", *map(str, Measure)]
+        return Estimates(labels, [*self._arms(None), *measures], self.sample)
+
+    def _arms(self, basis: Array | None) -> list[Estimate]:
+        by_arm = zip(*(scores.arms for scores in self.repeats if scores.arms), strict=True)
+        return [project_scores(repeats, self.method, self.sample.sampling, basis)[0] for repeats in by_arm]
+
     def _project(self, basis: Array | None) -> list[Estimate]:
         def project(repeats: Sequence[Scores]) -> list[Estimate]:
             return project_scores(repeats, self.method, self.sample.sampling, basis)
 
+        if self.measure is not Measure.DIFFERENCE:
+            if basis is not None and basis.shape[1] > 1:
+                raise ValueError(f"A {self.measure} is not a mean, and has no linear summary. Use by(), or ATE.")
+            treated, control = self._arms(basis)
+            return [relative_effect(treated, control, self.measure)]
         if not self.is_ratio or (basis is not None and basis.shape[1] > 1):
             return project(self.repeats)
         # One ratio keeps its two parts, for Fieller's interval.

@@ -24,7 +24,7 @@ def by(fit: Fit, column: Column | Callable[[pd.DataFrame], Any], level: float) -
     if callable(column):
         groups = pd.Series(column(covariates.copy(deep=False)), index=covariates.index)
     else:
-        groups = _covariates(fit.sample, [column], "by")[column]
+        groups = covariates_named(fit.sample, [column], "by")[column]
     found = levels(groups)
     if len(found) > MAX_TERMS or (not is_discrete(groups) and len(groups) < ROWS_A_VALUE * len(found)):
         raise ValueError(
@@ -51,7 +51,7 @@ def _within(fit: Fit, inside: Array, label: Any) -> Estimates:
 
 
 def project(fit: Fit, columns: Column | Sequence[Column], level: float) -> pd.DataFrame:
-    table = _covariates(fit.sample, [columns] if isinstance(columns, str | int) else list(columns), "project")
+    table = covariates_named(fit.sample, [columns] if isinstance(columns, str | int) else list(columns), "project")
     encoder = Encoder(table, table.columns)
     references = [  # the first of three or more levels
         encoder.slices[name].start
@@ -74,7 +74,7 @@ def with_notes(table: pd.DataFrame, estimates: Estimates) -> pd.DataFrame:
     return table.assign(note=notes) if any(notes) else table
 
 
-def _covariates(sample: Sample, columns: list[Column], what: str) -> pd.DataFrame:
+def covariates_named(sample: Sample, columns: list[Column], what: str) -> pd.DataFrame:
     for name in columns:
         if name in sample.treatments:
             raise ValueError(

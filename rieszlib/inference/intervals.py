@@ -1,13 +1,19 @@
-"""Confidence limits and p-values: Wald's, skewed for an outcome that counts events, or Fieller's for a ratio."""
+"""Confidence limits and p-values.
+
+They are Wald's, skewed for an outcome that counts events, on the log scale for a risk ratio, or else Fieller's.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import stdtrit
 
-from rieszlib.inference.estimate import Estimate, Ratio, linear_combination
+from rieszlib.inference.estimate import Estimate, Ratio, Relative, linear_combination
 
 LARGEST_STATISTIC = 1e6  # where the search for a limit or a p-value ends
+LARGEST_LOGARITHM = 30.0  # of a ratio of risks: past it, a limit is 0 or infinite
 SEARCH_FACTOR = 4.0  # by which the search for Fieller's limit reaches further
 
 
@@ -19,6 +25,9 @@ def interval(estimate: Estimate, level: float) -> tuple[float, float]:
 
 def limit(estimate: Estimate, probability: float) -> float:
     """The confidence limit below which θ lies with this probability."""
+    if relative := estimate.relative:
+        own_probability = probability if relative.slope > 0 else 1 - probability
+        return relative.shift + relative.slope * _relative_limit(relative.basis, own_probability)
     if estimate.ratio and estimate.std_error > 0:
         return _fieller_limit(estimate, estimate.ratio, probability)
     return estimate.value + margin(estimate, stdtrit(estimate.degrees_of_freedom, probability))
@@ -39,6 +48,8 @@ def margin(estimate: Estimate, quantile: float) -> float:
 
 def p_value(estimate: Estimate) -> float:
     """Two-sided. It is under 1 − level just when the interval at that level leaves the null value out."""
+    if estimate.relative:
+        return _relative_p_value(estimate.relative, estimate.null)
     if estimate.ratio:
         return p_value(_excess(estimate.ratio, estimate.null))
     distance = estimate.null - estimate.value
@@ -49,6 +60,28 @@ def p_value(estimate: Estimate) -> float:
         if abs(margin(estimate, statistic)) > abs(distance):
             statistic = brentq(lambda quantile: margin(estimate, quantile) - distance, 0, statistic)
     return float(2 * stats.t.sf(abs(statistic), estimate.degrees_of_freedom))
+
+
+def _relative_limit(basis: Estimate | Ratio, probability: float) -> float:
+    if isinstance(basis, Estimate):
+        logarithm = limit(basis, probability)
+        return np.inf if logarithm > LARGEST_LOGARITHM else float(np.exp(logarithm))
+
+    def excess_limit(logarithm: float) -> float:
+        """Fieller's idea, among positive values only."""
+        return limit(_excess(basis, np.exp(logarithm)), probability)
+
+    at_ends = [excess_limit(end) > 0 for end in (-LARGEST_LOGARITHM, LARGEST_LOGARITHM)]
+    if at_ends != [True, False]:
+        return np.inf if probability > 0.5 else 0.0
+    return float(np.exp(brentq(excess_limit, -LARGEST_LOGARITHM, LARGEST_LOGARITHM)))
+
+
+def _relative_p_value(relative: Relative, null: float) -> float:
+    ratio = (null - relative.shift) / relative.slope
+    if isinstance(relative.basis, Ratio):
+        return p_value(_excess(relative.basis, ratio))
+    return p_value(replace(relative.basis, null=np.log(ratio))) if ratio > 0 else 0.0
 
 
 def _excess(ratio: Ratio, value: float) -> Estimate:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rieszlib._types import Array
 from rieszlib.core.score import Correction
@@ -23,6 +24,11 @@ class Squares:
         return cls(correction.residual**2, correction.clever_covariate**2, m_alpha)
 
 
+class Arms(NamedTuple):
+    treated: Scores
+    control: Scores
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
     """For each estimator, θ = E[score] / E[share]; or with a ``denominator``, the ratio to that one's θ."""
@@ -35,6 +41,8 @@ class Scores:
     events: Events | None = None
     denominator: Scores | None = None
     plug_in_has_outcome: bool = False  # whether it holds the share's own residuals, as noisy as the corrections'
+    has_disagreement: bool = False  # whether the added error counts the spread between a stack's members
+    arms: Arms | None = None  # of each arm's risk, if these scores are of the difference between two
 
     @property
     def outcome_weights(self) -> Array:

@@ -3,8 +3,8 @@
 The bias is at most abs(ρ) · √(c_y · c_d / (1 − c_d)) · √(E[(Y − g)²] · E[α²]).
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from rieszlib.inference.arithmetic import multiply, power
 from rieszlib.inference.estimate import Estimate, linear_combination
 from rieszlib.inference.fit import Fit
 from rieszlib.inference.intervals import margin
+from rieszlib.inference.risks import Measure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,12 +112,13 @@ def sensitivity(
     level: float,
     null: float,
     benchmarks: Any,
-    refit: Callable[[Sequence[Column]], Fit],
 ) -> Sensitivity:
     if fit.repeats[0].squares is None:
         raise ValueError(f"The bound is for a target with one regression, and this one has {len(fit.stages)}.")
     if fit.is_ratio:
         raise ValueError("LATE is a ratio, and the bound is for a linear target. Ask it of the instrument's ATE.")
+    if fit.measure is not Measure.DIFFERENCE:
+        raise ValueError(f"The bound is for a linear target, not a {fit.measure}. Use e_value(), or ask it of the ATE.")
     if np.isnan(estimate.std_error):
         raise ValueError(f"sensitivity needs a standard error, and the {fit.method} estimator has none. Use one-step.")
     if not (0 <= c_y < 1 and 0 <= c_d < 1 and 0 < abs(rho) <= 1 and 0.5 <= level < 1):
@@ -149,13 +151,11 @@ def sensitivity(
         confidence_bounds=(bound(strength, -1, quantile), bound(strength, 1, quantile)),
         robustness_value=robustness_value(0),
         confidence_robustness_value=robustness_value(quantile),
-        benchmarks=_benchmarks(fit, benchmarks, refit),
+        benchmarks=_benchmarks(fit, benchmarks),
     )
 
 
-def _benchmarks(
-    fit: Fit, benchmarks: Sequence[Column | Sequence[Column]], refit: Callable[[Sequence[Column]], Fit]
-) -> pd.DataFrame:
+def _benchmarks(fit: Fit, benchmarks: Sequence[Column | Sequence[Column]]) -> pd.DataFrame:
     """Fit again without each covariate, or each list of them."""
     covariates, rows = fit.sample.covariates.columns, {}
     for entry in benchmarks:
@@ -163,7 +163,8 @@ def _benchmarks(
         for name in names:
             if name not in covariates:
                 raise ValueError(f"The benchmark {name!r} is not a covariate of the fit. {suggest(name, covariates)}")
-        short = refit(TooFewCovariates(name for name in covariates if name not in names))
+        short = fit.again(covariates=TooFewCovariates(name for name in covariates if name not in names))
+        short = replace(short, measure=fit.measure)
         rows[", ".join(map(str, names))] = _strength_shown(fit, short)
     return pd.DataFrame(list(rows.values()), list(rows), ["c_y", "c_d", "rho", "change"], float)
 

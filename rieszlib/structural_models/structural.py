@@ -18,9 +18,9 @@ from rieszlib.estimands.doses import require_dose
 from rieszlib.estimation.analysis import Analysis
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.stages import stage_of
-from rieszlib.inference.result import Result
 from rieszlib.learners.neural.loading import load_torch
 from rieszlib.learners.neural.training import Training
+from rieszlib.results.result import Result
 from rieszlib.settings import widths
 from rieszlib.structural_models.families import FAMILIES, Family
 

@@ -1,14 +1,10 @@
 """The built book, opened from disk in a real browser."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 HTML = Path(__file__).parents[2] / "book" / "_build" / "html"
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 FAULTS = """async () => {
     await window.MathJax?.startup?.promise;
     const all = (selector) => [...document.querySelectorAll(selector)];
@@ -23,20 +19,7 @@ FAULTS = """async () => {
     ];
 }"""
 
-pytestmark = [
-    pytest.mark.skipif(BROWSER is None, reason="Chromium is not on the PATH."),
-    pytest.mark.skipif(not (HTML / "index.html").exists(), reason="The book is not built. Run: make book"),
-]
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=BROWSER, args=["--no-first-run", *(f"--disable-{name}" for name in QUIET)]
-        )
-        yield browser.new_page(viewport={"width": 360, "height": 740})
-        browser.close()
+pytestmark = pytest.mark.skipif(not (HTML / "index.html").exists(), reason="The book is not built. Run: make book")
 
 
 def test_every_page_opens_cleanly_at_a_phones_width(page):

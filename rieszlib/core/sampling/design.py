@@ -59,6 +59,11 @@ class Sampling:
             return [self.units]
         return [self.units, self.crossing, crossed(self.units, self.crossing)]
 
+    @property
+    def n_clusters(self) -> list[int]:
+        """For each way of clustering in which some cluster holds several rows."""
+        return [each.max() + 1 for each in self.clusterings if each.max() + 1 < len(self)]
+
     def matches(self, other: Sampling) -> bool:
         def labels(sampling: Sampling) -> list[Array]:
             return [*sampling.clusterings, *([sampling.strata.of_unit] if sampling.strata else [])]
@@ -69,7 +74,7 @@ class Sampling:
 
     def describe(self, rows: str = "rows") -> list[str]:
         """For a result's line on how it was made."""
-        counts = " by ".join(f"{each.max() + 1:,}" for each in self.clusterings if each.max() + 1 < len(self))
+        counts = " by ".join(f"{count:,}" for count in self.n_clusters)
         facts = [f"{len(self):,} {rows}" + (f" in {counts} clusters" if counts else "")]
         if self.strata:
             facts.append(f"{len(self.strata.sizes):,} strata")

@@ -12,6 +12,7 @@ from rieszlib.data.files.cells import Conventions, typed
 from rieszlib.data.files.errors import Unclear
 from rieszlib.data.files.labelled import READERS, Labels, read_labelled, with_labels
 from rieszlib.data.files.names import matched, name_key
+from rieszlib.data.files.r_files import R_FILES, read_r
 
 TEXT, SHEETS = (".csv", ".tsv", ".tab", ".txt", ".dat"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -32,7 +33,7 @@ def read_table(
     day_first: bool | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """A CSV or TSV file (also gzipped), or an Excel, Parquet, Stata, SPSS or SAS file, as a DataFrame.
+    """A CSV or TSV file (also gzipped), or an Excel, Parquet, R, Stata, SPSS or SAS file, as a DataFrame.
 
     Title rows, empty rows and spaces around cells are dropped. Value labels become ordered categories, and so does a
     yes/no column in any letter case; two other labels have an order only if their codes are 0 and 1. Most files
@@ -49,7 +50,7 @@ def read_table(
         Codes or labels for a missing value, such as ``[-99, "refused"]``, or by column, such as ``{"q7": [9]}``.
         Where these are given, text such as "NA" is a label.
     sheet
-        The sheet of a workbook that has several.
+        The sheet of a workbook that has several, or the data frame of such an ``.RData`` file.
     header, skip, footer
         The number of the row with the column names, from 1; how many rows to drop under it; and how many at the end.
         With ``skip=0`` or ``footer=0``, rows that look like wording or totals are observations.
@@ -75,7 +76,7 @@ def read_table(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind not in (known := (*TEXT, *SHEETS, *READERS, ".parquet")):
+    if kind not in (known := (*TEXT, *SHEETS, *READERS, *R_FILES, ".parquet")):
         raise ValueError(f"{path.name} must end in one of {', '.join(known)}, which tells its format.")
     frame = grids.Frame(header, _count(skip, "skip"), _count(footer, "footer"))
     by_column = dict(missing) if isinstance(missing, Mapping) else {}
@@ -88,6 +89,8 @@ def read_table(
             table = grids.read_sheet(path, frame, sheet)
         elif kind in READERS:
             table, labels = read_labelled(path, kind, named, encoding)
+        elif kind in R_FILES:
+            table, labels = read_r(path, sheet, encoding)
         else:
             table = _read_parquet(path, named)
     except Unclear, MemoryError:

@@ -15,7 +15,7 @@ from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.data.table import as_table
 from rieszlib.estimation.differences.cells import Cell, Phase, Scheme, plan_cells
 from rieszlib.estimation.differences.fitting import Chained, Constant, Direct, Learning, Stages
-from rieszlib.estimation.differences.overlap import diagnose_cohorts, notes_on_thin_overlap, require_overlap
+from rieszlib.estimation.differences.overlap import notes_on_thin_overlap, require_overlap, weigh_cohorts
 from rieszlib.estimation.differences.reading import LongTable, Roles, read
 from rieszlib.estimation.differences.result import Cells, DiDResult, largest_cohort
 from rieszlib.estimation.differences.scoring import CellScore, cell_score, summed
@@ -96,20 +96,21 @@ def did(
     cells, notes = plan_cells(table, scheme)
     stages, sampling, workers = Stages(table), table.sampling, cross_fitting.workers
 
-    facts = ["no covariates"]
+    facts, n_folds = ["no covariates"], 0
     with workers.running(cross_fitting.repeats):
         if table.covariates:
             notes += require_overlap(stages, cells, sampling.one_fold(table.layout.fold_strata, cross_fitting.seed))
             splits = _splits(table, cross_fitting, len(as_table(data)))
-            facts = cross_fitting.describe(splits)
+            facts, n_folds = cross_fitting.describe(splits), len(splits[0].for_g)
             learnings = [Learning(stages, learners, split, balances=riesz is None) for split in splits]
             by_repeat = [_learned_scores(learning, scheme, cells) for learning in learnings]
         else:
             by_repeat = [[cell_score(table, cell, Constant(table.layout.n)) for cell in cells]]
-        diagnoses = diagnose_cohorts(stages, cells, by_repeat[0])
+        cohorts = weigh_cohorts(stages, cells, by_repeat[0])
 
     treated = [i for i, cell in enumerate(cells) if cell.phase is Phase.TREATED]
     title = _title(table, [cells[i] for i in treated], outcome, scheme)
+    largest = cohorts[largest_cohort(cells)]
     fit = Fit(
         name="ATT",
         title=title,
@@ -118,17 +119,18 @@ def did(
         sample=table.sample,
         repeats=[summed([scores[i] for i in treated], [1.0 for _ in treated], sampling) for scores in by_repeat],
         stages=[],
-        diagnosis=diagnoses[largest_cohort(cells)],
+        diagnosis=largest.diagnosis,
         history=None,
-        refit=partial(call, data=as_table(data)),
+        call=partial(call, data=as_table(data)),
+        comparison=largest.comparison,
+        n_folds=n_folds,
     )
     labels = table.periods.labels
     return DiDResult(
-        fit.target([*table.notes, *notes, *notes_on_thin_overlap(diagnoses, labels)]),
-        [title],
+        fit.target([*table.notes, *notes, *notes_on_thin_overlap(cohorts, labels)]),
         fit,
         _cells=Cells(cells, by_repeat, table.periods, table.sample),
-        _diagnoses={labels[cohort]: diagnosis for cohort, diagnosis in diagnoses.items()},
+        _cohorts={labels[cohort]: weights for cohort, weights in cohorts.items()},
     )
 
 

@@ -1,6 +1,7 @@
 """Positivity, cohort by cohort: each needs controls with covariates like its own."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from rieszlib.estimation.checks.population import are_separated, furthest_beyond
 from rieszlib.estimation.differences.cells import Cell, Phase
 from rieszlib.estimation.differences.fitting import Stages
 from rieszlib.estimation.differences.scoring import CellScore
+from rieszlib.inference.balance import Comparison
 
 COHORTS_NAMED = 3  # in a note
 
@@ -45,20 +47,30 @@ def require_overlap(stages: Stages, cells: Sequence[Cell], whole: Folds) -> list
     return [f"Overlap fails in part: {finding}. For those units the estimate rests on the regression alone."]
 
 
-def diagnose_cohorts(stages: Stages, cells: Sequence[Cell], scores: Sequence[CellScore]) -> dict[int, Diagnosis]:
-    """Each in its first treated period."""
-    sampling, diagnoses = stages.table.sampling, {}
+class CohortWeights(NamedTuple):
+    """How a cohort's controls are weighted in its first treated period."""
+
+    diagnosis: Diagnosis
+    comparison: Comparison
+
+
+def weigh_cohorts(stages: Stages, cells: Sequence[Cell], scores: Sequence[CellScore]) -> dict[int, CohortWeights]:
+    sampling, cohorts = stages.table.sampling, {}
     for cell, found in zip(cells, scores, strict=True):
-        if cell.phase is Phase.TREATED and cell.cohort not in diagnoses:
+        if cell.phase is Phase.TREATED and cell.cohort not in cohorts:
             among, stage, weights = _against_controls(stages, cell)
             alpha = found.odds[among[found.units]] / mean_share(stage, weights)
             cluster = np.unique(sampling.units[among], return_inverse=True)[1]
-            diagnoses[cell.cohort] = diagnose(Representer.first(stage, weights), alpha, Sampling(weights, cluster))
-    return diagnoses
+            labels = f"cohort {stages.table.periods.labels[cell.cohort]}", "controls"
+            cohorts[cell.cohort] = CohortWeights(
+                diagnose(Representer.first(stage, weights), alpha, Sampling(weights, cluster)),
+                Comparison.of_populations(stage, weights, alpha, *labels),
+            )
+    return cohorts
 
 
-def notes_on_thin_overlap(diagnoses: Mapping[int, Diagnosis], labels: Sequence[object]) -> list[str]:
-    thin = [labels[cohort] for cohort, diagnosis in diagnoses.items() if "overlap" in diagnosis.findings]
+def notes_on_thin_overlap(cohorts: Mapping[int, CohortWeights], labels: Sequence[object]) -> list[str]:
+    thin = [labels[cohort] for cohort, each in cohorts.items() if "overlap" in each.diagnosis.findings]
     if not thin:
         return []
     return [f"Overlap is thin for these cohorts, whose controls' weights diagnose(cohort) shows: {listing(thin)}."]

@@ -15,14 +15,16 @@ from rieszlib.core.diagnostics import Diagnosis
 from rieszlib.data.table import listing, suggest
 from rieszlib.display import plots
 from rieszlib.estimation.differences.cells import Cell, Phase
+from rieszlib.estimation.differences.overlap import CohortWeights
 from rieszlib.estimation.differences.periods import Periods
 from rieszlib.estimation.differences.scoring import CellScore, summed
+from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimate import Estimate, linear_combination
 from rieszlib.inference.estimates import Estimates
 from rieszlib.inference.groups import with_notes
 from rieszlib.inference.projection import project_scores
-from rieszlib.inference.result import Result
 from rieszlib.inference.sample import Sample
+from rieszlib.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +73,7 @@ class DiDResult(Result):
     """
 
     _cells: Cells = field(kw_only=True)
-    _diagnoses: Mapping[Hashable, Diagnosis] = field(kw_only=True)
+    _cohorts: Mapping[Hashable, CohortWeights] = field(kw_only=True)
 
     def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
         """The effect by ``"event_time"``, ``"cohort"`` or ``"time"``, with a band; or as in `Result.by`.
@@ -96,7 +98,8 @@ class DiDResult(Result):
             estimate = self._cells.estimate({i: 1 / len(each) for each in groups.values() for i in each})
         else:
             estimate = linear_combination([1 / len(groups) for _ in groups], self._cells.estimates(groups).entries)
-        return Result(Estimates([f"ATT over {over}"], [estimate], self._cells.sample), self._titles)
+        source = Derivation(f"{{}}.aggregate({over!r})", [self._source])
+        return Result(Estimates([f"ATT over {over}"], [estimate], self._cells.sample), source)
 
     @cached_property
     def placebo_p_value(self) -> float:
@@ -117,12 +120,17 @@ class DiDResult(Result):
 
     def diagnose(self, cohort: Any = None) -> Diagnosis:
         """The controls' weights and their balance, for a cohort in its first treated period. By default the largest."""
-        if cohort is None:
-            return super().diagnose()
-        by_text = {str(label): diagnosis for label, diagnosis in self._diagnoses.items()}
-        if (diagnosis := self._diagnoses.get(cohort) or by_text.get(str(cohort))) is None:
-            raise ValueError(f"There is no cohort {cohort!r}. The cohorts are {listing(list(self._diagnoses))}.")
-        return diagnosis
+        return super().diagnose() if cohort is None else self._weights_of(cohort).diagnosis
+
+    def balance(self, cohort: Any = None) -> pd.DataFrame:
+        """`Result.balance`, for a cohort and its controls in its first treated period. By default the largest."""
+        return super().balance() if cohort is None else self._weights_of(cohort).comparison.table()
+
+    def _weights_of(self, cohort: Any) -> CohortWeights:
+        by_text = {str(label): weights for label, weights in self._cohorts.items()}
+        if (weights := self._cohorts.get(cohort) or by_text.get(str(cohort))) is None:
+            raise ValueError(f"There is no cohort {cohort!r}. The cohorts are {listing(list(self._cohorts))}.")
+        return weights
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The event study: the effect at each event time, with its 95% interval and the simultaneous band."""

@@ -1,9 +1,10 @@
 """An estimate as users meet it, and the questions that can be put to it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,16 +17,21 @@ from rieszlib.data.table import as_table
 from rieszlib.display import plots
 from rieszlib.display.text import Displayed, rounded
 from rieszlib.inference import arithmetic, groups, intervals
+from rieszlib.inference.balance import Comparison
+from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.estimates import Estimates
 from rieszlib.inference.fit import Fit
+from rieszlib.inference.risks import Measure, e_values
 from rieszlib.inference.sensitivity import Sensitivity, sensitivity
+from rieszlib.report import Findings, write_report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 FEW_DEGREES_OF_FREEDOM = 30  # below it, the interval is visibly wider than two standard errors
+IN_PYTHON = {"−": "-", "×": "*"}
 OPERATIONS = {"+": arithmetic.add, "−": arithmetic.subtract, "×": arithmetic.multiply, "/": arithmetic.divide}
 
 
@@ -45,10 +51,17 @@ class Result(Displayed):
     """
 
     _estimates: Estimates  # just one
-    _titles: Sequence[str]  # of the fits behind it
-    _fit: Fit | None = None  # None, after arithmetic
+    _source: Fit | Derivation
 
     __array_ufunc__ = None  # so that a numpy number leaves arithmetic to this class
+
+    @property
+    def _fit(self) -> Fit | None:
+        return self._source if isinstance(self._source, Fit) else None
+
+    @property
+    def _fits(self) -> list[Fit]:
+        return [self._source] if isinstance(self._source, Fit) else self._source.fits
 
     @property
     def _entry(self) -> Estimate:
@@ -75,7 +88,7 @@ class Result(Displayed):
 
     @property
     def null(self) -> float:
-        """The value that ``p_value`` tests: 1 for a ratio of two results, and otherwise 0."""
+        """The value that ``p_value`` tests: 1 for a ratio of risks, odds or results, and otherwise 0."""
         return self._entry.null
 
     @property
@@ -132,10 +145,54 @@ class Result(Displayed):
 
     def compare(self, level: float = 0.95) -> pd.DataFrame:
         """The plug-in, weighted, one-step and TMLE estimates from the same g and α."""
-        fit = self._fitted("compare")
-        methods = list(fit.repeats[0].by_method)
-        estimates = Estimates.joined([replace(fit, method=method).target() for method in methods], methods)
-        return estimates.tidy(level).rename_axis("method")
+        return self._fitted("compare").by_method().tidy(level).rename_axis("method")
+
+    def risks(self, level: float = 0.95) -> pd.DataFrame:
+        """For an outcome of 0 and 1: each arm's adjusted risk, their difference, their ratio and their odds ratio."""
+        table = self._fitted("risks").risks().tidy(level)
+        table.iloc[:2] = table.iloc[:2].clip(0, 1).assign(p_value=np.nan)
+        return table
+
+    def e_value(self, level: float = 0.95) -> pd.Series:
+        """The least risk ratio that a confounder needs with both treatment and outcome, to explain the effect away.
+
+        It is given for the ``estimate``, and for the ``confidence_limit`` nearer to no effect (VanderWeele and Ding
+        2017). It always comes from the risk ratio, and so needs no rare outcome to be right for an odds ratio.
+        """
+        risks = self._fitted("e_value").risks()
+        return pd.Series(e_values(risks.entries[risks.labels.index(Measure.RISK_RATIO)], level), name="E-value")
+
+    def balance(self) -> pd.DataFrame:
+        """A paper's first table: each arm's means or shares, and their difference before and after weighting.
+
+        ``smd_before`` and ``smd_after`` are in standard deviations before weighting, as in R's cobalt: pooled over the
+        arms, or for an effect on the treated their own. A policy's mean sets the rows that followed it beside all.
+        """
+        return self._comparison("balance").table()
+
+    def plot_balance(self, ax: Axes | None = None) -> Figure:
+        """A love plot of `balance`."""
+        return plots.love(self.balance(), ax)
+
+    def plot_overlap(self, ax: Axes | None = None) -> Figure:
+        """Each arm's chances of treatment, as the representer implies them; or else how its weight is concentrated."""
+        return self._fitted("plot_overlap").plot_overlap(ax)
+
+    def report(
+        self,
+        path: str | Path = "report.html",
+        *,
+        by: Column | Sequence[Column] = (),
+        benchmarks: Column | Sequence[Column] = (),
+        units: str = "",
+    ) -> Path:
+        """Write an HTML report with a methods paragraph and the code, and the estimates as CSV beside it.
+
+        ``by`` names covariates to give the estimate by, and ``benchmarks`` those to judge a hidden confounder by: by
+        default, the two likeliest. ``units`` are the outcome's. Its checks take about six more fits.
+        """
+        by, benchmarks = ([each] if isinstance(each, str | int) else list(each) for each in (by, benchmarks))
+        return write_report(Findings(self, self._estimates, self._source, by, benchmarks, units), path)[0]
 
     def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
         """The target within each level of a covariate, or of a function of the covariates' table.
@@ -164,18 +221,13 @@ class Result(Displayed):
         second moment; ``rho`` is the correlation of the two errors. Each of the ``benchmarks``, a covariate or
         a list of them, costs one more fit.
         """
-        fit = self._fitted("sensitivity")
-
-        def refit(covariates: Sequence[Column]) -> Fit:
-            return fit.refit(covariates=covariates)._fit
-
-        return sensitivity(fit, self._entry, c_y, c_d, rho, level, null, benchmarks, refit)
+        return sensitivity(self._fitted("sensitivity"), self._entry, c_y, c_d, rho, level, null, benchmarks)
 
     def diagnose(self) -> Diagnosis:
         """The out-of-fold Riesz loss, the weights and their balance, in the first repeat."""
         return self._fitted("diagnose").diagnosis
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, ax: Axes | None = None) -> Figure:
         """The estimate with its 95% interval, beside the other estimators'."""
         return plots.plot_estimates(self.compare() if self._fit else self.tidy(), ax, f"{self.name}, with 95% interval")
 
@@ -190,10 +242,10 @@ class Result(Displayed):
         """The logarithm, with the delta method's interval."""
         if self.estimate <= 0:
             raise ValueError(f"{self.name} is {self.estimate:.3g}, which has no logarithm.")
-        return self._apply(arithmetic.logarithm, f"log({self.name})")
+        return self._apply(arithmetic.logarithm, f"log({self.name})", "{}.log()")
 
     def __pow__(self, power: float) -> Result:
-        return self._apply(partial(arithmetic.power, exponent=power), f"({self.name})^{power:g}")
+        return self._apply(partial(arithmetic.power, exponent=power), f"({self.name})^{power:g}", f"{{}} ** {power}")
 
     def __add__(self, other: Result | float) -> Result:
         return _operation(self, "+", other)
@@ -222,8 +274,13 @@ class Result(Displayed):
     def __neg__(self) -> Result:
         return -1 * self
 
-    def _apply(self, function: Callable[[Estimate], Estimate], name: str) -> Result:
-        return Result(self._estimates.apply(function, name), self._titles)
+    def _apply(self, function: Callable[[Estimate], Estimate], name: str, template: str) -> Result:
+        return Result(self._estimates.apply(function, name), Derivation(template, [self._source]))
+
+    def _comparison(self, what: str) -> Comparison:
+        if (comparison := self._fitted(what).comparison) is None:
+            raise ValueError(f"{what} sets two groups side by side, and {self.name} has none. Use diagnose().balance.")
+        return comparison
 
     def _fitted(self, what: str) -> Fit:
         if self._fit is None:
@@ -232,17 +289,26 @@ class Result(Displayed):
 
     def _sections(self) -> list[str | pd.DataFrame]:
         fit, sample = self._fit, self._estimates.sample
-        titles = self._titles if fit else [f"{self.name}, from:", *dict.fromkeys(self._titles)]
+        titles = [fit.title] if fit else [f"{self.name}, from:", *dict.fromkeys(each.title for each in self._fits)]
         facts = sample.sampling.describe(sample.noun)
         if self.degrees_of_freedom < FEW_DEGREES_OF_FREEDOM and self.std_error > 0:
             facts.append(f"{self.degrees_of_freedom:.1f} degrees of freedom")
         facts += [f"{fit.method} estimator", *fit.facts] if fit else ["delta method"]
         notes = [f"Note: {note}" for note in self.notes]
-        return [*titles, rounded(self.tidy(), self.null), ", ".join(facts) + ".", *notes]
+        return [*titles, rounded(self.tidy(), self.null), *self._on_risks(), ", ".join(facts) + ".", *notes]
+
+    def _on_risks(self) -> list[str]:
+        if self._fit is None or self._fit.measure is Measure.DIFFERENCE or np.isnan(self.p_value):
+            return []
+        treated, control = self.risks()["estimate"].iloc[:2]
+        return [
+            f"The risks are {treated:.3g} if treated and {control:.3g} if not. "
+            "The E-value is {:.2f}, and {:.2f} for the interval.".format(*self.e_value())
+        ]
 
 
 def result_of(fit: Fit, notes: Sequence[str]) -> Result:
-    return Result(fit.target(notes), [fit.title], fit)
+    return Result(fit.target(notes), fit)
 
 
 def _operation(left: Any, symbol: str, right: Any) -> Result:
@@ -253,10 +319,12 @@ def _operation(left: Any, symbol: str, right: Any) -> Result:
     if symbol == "/" and not (right.estimate if isinstance(right, Result) else right):
         raise ZeroDivisionError(f"{names[1]} is zero, so {names[0]} cannot be divided by it.")
     name = f" {symbol} ".join(f"({each})" if " " in each else each for each in names)
+    operands = ["{}" if isinstance(each, Result) else repr(float(each)) for each in (left, right)]
+    template = f" {IN_PYTHON.get(symbol, symbol)} ".join(operands)
 
     if isinstance(left, Result) and isinstance(right, Result):
         both = Estimates.joined([left._estimates, right._estimates])
-        return Result(both.apply(OPERATIONS[symbol], name), [*left._titles, *right._titles])
+        return Result(both.apply(OPERATIONS[symbol], name), Derivation(template, [left._source, right._source]))
     if isinstance(left, Result):
-        return left._apply(partial(arithmetic.with_number, symbol=symbol, number=float(right)), name)
-    return right._apply(partial(arithmetic.number_with, float(left), symbol), name)
+        return left._apply(partial(arithmetic.with_number, symbol=symbol, number=float(right)), name, template)
+    return right._apply(partial(arithmetic.number_with, float(left), symbol), name, template)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rieszlib.display import plots
 from rieszlib.display.text import Displayed
-from rieszlib.inference.result import Result
+from rieszlib.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +40,7 @@ class SecondOpinion(Displayed):
         """Whether the gap is at most 1 and the ratio at most 1.5."""
         return self.gap <= MAX_GAP and self.error_ratio <= MAX_ERROR_RATIO
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Both intervals, and the representers against each other."""
         return plots.opinions(self.estimates, self.representers)
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rieszlib.inference.estimates import Estimates
-from rieszlib.inference.result import Result
+from rieszlib.results.result import Result
 
 
 def simultaneous(results: Mapping[Any, Result], level: float = 0.95) -> pd.DataFrame:

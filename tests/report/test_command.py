@@ -3,16 +3,21 @@ import html
 import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rieszlib as rl
-from analyses.harness import defaults
-from analyses.reporting import Findings, Question, findings, write_report
-from analyses.reporting.question import listed
+from analyses.harness import defaults, run_notebook
 from analyses.store import ROOT
+from rieszlib.command.main import main
+from rieszlib.command.parameters import PARAMETERS, listed
+from rieszlib.command.question import Question
+from rieszlib.report import findings, write_report
+from tests.helpers import code_in, words_in
 
 AWKWARD = "<b>$x$</b> `id` $(shell id) {{7*7}} *é*"
 
@@ -22,6 +27,7 @@ def file(tmp_path_factory):
     rng, data = np.random.default_rng(0), rl.datasets.make_instrument(400, n_covariates=2).data
     data = data.assign(dose=data.x0 / 2 + rng.normal(size=400), arm=data.z.map({0: "Placebo", 1: "Drug"}))
     data = data.assign(site=np.arange(400) // 10, w=1 + rng.random(400), cured=np.where(data.y > 0, "yes", "no"))
+    data = data.assign(unit=np.arange(400) // 4, year=2000 + np.arange(400) % 4, start=np.arange(400) // 200 * 2002)
     data[AWKWARD] = rng.choice(["=1+1", "<script>alert(1)</script>", "$\\bad{$"], 400)
     data.to_csv(path := tmp_path_factory.mktemp("data") / "my data.csv", index=False, sep=";", decimal=",")
     return path
@@ -29,7 +35,7 @@ def file(tmp_path_factory):
 
 def question(file, tmp_path, **changes):
     given = {"data": file, "outcome": "y", "treatment": "z", "covariates": "x0 x1", "out": tmp_path / "r.html"}
-    return Question.of(defaults("report") | given | changes)
+    return Question.of(given | changes)
 
 
 def make(**parameters):
@@ -37,10 +43,56 @@ def make(**parameters):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=os.environ | {"MAKEFLAGS": ""})
 
 
+@pytest.fixture(autouse=True)
+def one_other_learner(monkeypatch):
+    monkeypatch.setattr(findings, "OTHER_LEARNERS", {"lasso": rl.RieszLinear})
+
+
+def test_the_installed_command_needs_no_extras(file, tmp_path):
+    python = Path(os.environ.get("WHEEL_PYTHON", sys.executable))  # CI names one that has only the wheel
+    command = [python.with_name("rieszlib"), "report", file, "--outcome", "cured", "--treatment", "z"]
+    environment = os.environ | {"PYTHONWARNINGS": "error"}
+    run = subprocess.run([*command, "--covariates", "x0 x1"], cwd=tmp_path, capture_output=True, env=environment)
+    assert (run.returncode, run.stderr.decode()) == (0, "")
+    assert run.stdout.decode().startswith("Read 400 rows.")
+    assert "risk ratio" in words_in(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("--outcome y --treatment arm --covariates x0", "'Drug', 'Placebo'. Choose with --treated."),
+        ("--outcome y --treatment z", "needs --covariates."),
+        ("--outcome y --treatment z --covariates x0 --delta -1", "pass --estimand AdditiveShift"),
+        ("--outcome y --treatment z --covariates x0 x1", "Put a list of names in quotation marks"),
+        ("--outcom y", "unrecognized arguments: --outcom"),
+    ],
+)
+def test_bad_input_ends_the_command_with_one_line(file, capsys, typed, message):
+    with pytest.raises(SystemExit) as stop:
+        main(["report", str(file), *typed.split()])
+    printed = stop.value.code if isinstance(stop.value.code, str) else capsys.readouterr().err
+    assert stop.value.code and message in printed and len(printed.splitlines()) == 1
+
+
+@pytest.mark.parametrize(("typed", "shown"), [("--version", rl.__version__), ("report --help", "--day-first")])
+def test_help_and_version(capsys, typed, shown):
+    with pytest.raises(SystemExit, match="0"):
+        main(typed.split())
+    assert shown in capsys.readouterr().out
+
+
+def test_the_notebook_takes_the_same_parameters(file, tmp_path):
+    assert defaults("report") == {name: each.default for name, each in PARAMETERS.items()}
+    given = {"data": str(file), "outcome": "y", "treatment": "z", "covariates": "none", "out": str(tmp_path / "r.html")}
+    run_notebook("report", given, cwd=ROOT)
+    assert "We adjusted for nothing" in words_in(tmp_path / "r.html")
+
+
 def test_codes_for_a_gap_by_column(file, tmp_path):
     asked = question(file, tmp_path, covariates="x0 site", missing="site=0 site=39")
     assert asked.data.isna().sum().to_dict() == {"y": 0, "z": 0, "x0": 0, "site": 20}
-    assert "missing={'site': ['0', '39']}" in asked.code
+    assert "missing={'site': ['0', '39']}" in code_in(write_report(asked.findings(), asked.out)[0])
 
 
 def test_make_report_keeps_text_as_text_and_survives_bad_input(file, tmp_path):
@@ -65,6 +117,8 @@ def test_make_report_keeps_text_as_text_and_survives_bad_input(file, tmp_path):
     "changes",
     [
         {"outcome": "cured", "cluster": "site", "weights": "w", "by": "x0"},
+        {"outcome": "cured", "estimand": "risk ratio", "by": "x0"},
+        {"treatment": "", "unit": "unit", "time": "year", "cohort": "start", "control": "never-treated"},
         {"estimand": "att", "covariates": "none"},
         {"estimand": "TSM", "treatment": "arm", "level": "placebo"},
         {"estimand": "PolicyValue", "policy": "x0 > 0"},
@@ -76,21 +130,18 @@ def test_make_report_keeps_text_as_text_and_survives_bad_input(file, tmp_path):
     ],
     ids=lambda changes: changes.get("estimand", "ATE"),
 )
-def test_the_code_in_the_report_gives_its_number(file, tmp_path, monkeypatch, changes):
-    monkeypatch.setattr(findings, "OTHER_LEARNERS", {"lasso": rl.RieszLinear})
-    page, table = write_report(
-        Findings(question(file, tmp_path, benchmarks="" if "none" in changes.values() else "x1", **changes))
-    )
-    text, namespace = page.read_text(encoding="utf-8"), {}
-    exec(html.unescape(re.search(r"<code>(.*?)</code>", text, re.S)[1]), namespace)
+def test_the_code_in_the_report_gives_its_number(file, tmp_path, changes):
+    asked = question(file, tmp_path, benchmarks="" if "none" in changes.values() else "x1", **changes)
+    page, table = write_report(asked.findings(), asked.out)
+    exec(code_in(page), namespace := {})
     assert pd.read_csv(table).estimate[0] == pytest.approx(namespace["fit"].estimate)
-    assert not re.search(r"\bnan\b|\bNone\b(?! of)", re.sub(r"<img.*?>|<code>.*?</code>", "", text, flags=re.S))
+    assert not re.search(r"\bnan\b|\bNone\b(?! of| is)", words_in(page))
 
 
 def test_the_unadjusted_comparison_is_the_gap_in_means(file, tmp_path):
-    found = Findings(question(file, tmp_path))
-    means = found.question.data.groupby("z").y.mean()
-    assert found.unadjusted.estimate == pytest.approx(means[1] - means[0])
+    asked = question(file, tmp_path)
+    means = asked.data.groupby("z").y.mean()
+    assert asked.findings().unadjusted.entries[0].value == pytest.approx(means[1] - means[0])
 
 
 @pytest.mark.parametrize(
@@ -99,6 +150,9 @@ def test_the_unadjusted_comparison_is_the_gap_in_means(file, tmp_path):
         ({"covariates": ""}, "needs covariates="),
         ({"outcome": "curd"}, "Did you mean 'cured'"),
         ({"out": "README.md"}, "ends in .html"),
+        ({"covariate": "x0"}, "Did you mean 'covariates'"),
+        ({"unit": "unit"}, "needs time="),
+        ({"time": "year", "estimand": "LATE"}, "A panel takes no estimand="),
         ({"delta": 1}, "ATE takes no delta="),
         ({"estimand": "LocalShift", "delta": 1}, "needs threshold="),
         ({"by": "site"}, "must name a covariate"),

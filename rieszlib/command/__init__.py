@@ -1,0 +1,1 @@
+"""The ``rieszlib`` command: from a file and some typed parameters to a report. make and papermill call it too."""

@@ -1,0 +1,14 @@
+"""For each entry point, what its report must say: the question, the assumptions, the method and its own exhibits."""
+
+from rieszlib.inference.fit import Fit
+from rieszlib.report.accounts.base import Account, Exhibit
+from rieszlib.report.accounts.differences import Differences
+from rieszlib.report.accounts.one_treatment import OneTreatment, Structural
+
+__all__ = ["Account", "Exhibit", "account_of"]
+
+ACCOUNTS: dict[str, type[Account]] = {"dml": OneTreatment, "structural": Structural, "did": Differences}
+
+
+def account_of(fit: Fit, typed_policy: str = "") -> Account:
+    return ACCOUNTS[fit.design](fit, typed_policy)

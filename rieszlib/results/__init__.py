@@ -1,0 +1,1 @@
+"""Results as users meet them: alone, combined, compared and in a table."""
