@@ -29,12 +29,18 @@ from rieszlib.estimands import (
     Point,
     PolicyValue,
     RiskRatio,
+    Sequential,
+    Stage,
     StochasticIntervention,
     Terms,
 )
+from rieszlib.estimation.censoring.result import Curves, SurvivalResult
+from rieszlib.estimation.censoring.survival import survival
 from rieszlib.estimation.differences.did import did
 from rieszlib.estimation.differences.result import DiDResult
 from rieszlib.estimation.dml import dml
+from rieszlib.estimation.histories.longitudinal import longitudinal
+from rieszlib.estimation.mechanisms.mediation import mediation
 from rieszlib.inference.sensitivity import Sensitivity
 from rieszlib.learners.defaults import RieszStack
 from rieszlib.learners.external.by_arm import ByArm
@@ -52,6 +58,7 @@ from rieszlib.learners.trees.forest import RieszForest
 from rieszlib.results.bands import simultaneous
 from rieszlib.results.opinion import SecondOpinion, second_opinion
 from rieszlib.results.result import Result
+from rieszlib.results.sets import Results
 from rieszlib.results.tables import Table, table
 from rieszlib.structural_models.families import Family
 from rieszlib.structural_models.structural import structural
@@ -70,6 +77,7 @@ __all__ = [
     "BoundedSquaredLoss",
     "BregmanLoss",
     "ByArm",
+    "Curves",
     "DiDResult",
     "Diagnosis",
     "Estimand",
@@ -86,6 +94,7 @@ __all__ = [
     "PolicyValue",
     "PropensityRiesz",
     "Result",
+    "Results",
     "RieszBoost",
     "RieszForest",
     "RieszKernel",
@@ -96,19 +105,25 @@ __all__ = [
     "RiskRatio",
     "SecondOpinion",
     "Sensitivity",
+    "Sequential",
     "SquaredLoss",
+    "Stage",
     "StochasticIntervention",
+    "SurvivalResult",
     "Table",
     "Terms",
     "Training",
     "datasets",
     "did",
     "dml",
+    "longitudinal",
+    "mediation",
     "plot_estimates",
     "read_table",
     "second_opinion",
     "simultaneous",
     "structural",
+    "survival",
     "table",
 ]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from rieszlib.estimands import Estimand
+from rieszlib.estimands import Estimand, Stage
 
 UNDER_R = "rpycall" in sys.modules
 
@@ -44,7 +44,7 @@ def adapted[Argument](argument: Argument) -> Argument:
 def _adapted(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_adapted, value))
-    if isinstance(value, Estimand | BaseEstimator):
+    if isinstance(value, Estimand | Stage | BaseEstimator):
         own = object.__new__(type(value))  # not copy(), which may pickle the functions
         vars(own).update({name: _adapted(each) for name, each in vars(value).items()})
         return own

@@ -46,7 +46,7 @@ GROUPS = {
         "anticipation": Parameter("how many periods early a unit may respond"),
         "event": Parameter("the column that is 1 for an event and 0 for censoring, in place of an outcome"),
         "horizon": Parameter("the time by which the risk is wanted"),
-        "measure": Parameter("risk, or rmst for the restricted mean survival time"),
+        "measure": Parameter("risk, survival, or rmst for the restricted mean survival time"),
         "cause": Parameter("the kind of event that is wanted, where several compete"),
     },
     "the sample and the checks": {

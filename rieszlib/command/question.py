@@ -14,6 +14,7 @@ from rieszlib.command.targets import OF_ESTIMANDS, Target, level_meant
 from rieszlib.data.files import read_table
 from rieszlib.data.files.names import name_key
 from rieszlib.data.table import suggest
+from rieszlib.estimation.censoring.survival import survival
 from rieszlib.estimation.differences.did import did
 from rieszlib.estimation.dml import dml
 from rieszlib.report import Findings, Origin
@@ -38,7 +39,10 @@ ONE_TREATMENT = Design(
 )
 PANEL = Design("A panel", did, ("outcome", "time"), ("treatment", "unit", "cohort", "control", "anticipation"))
 CENSORED = Design(
-    "A censored time", dml, ("time", "event", "treatment", "horizon"), ("estimand", "measure", "cause", *OF_ESTIMANDS)
+    "A censored time",
+    survival,
+    ("time", "event", "treatment", "horizon"),
+    ("estimand", "measure", "cause", *OF_ESTIMANDS),
 )
 DESIGNS = (ONE_TREATMENT, PANEL, CENSORED)
 

@@ -79,7 +79,7 @@ def diagnose(representer: Nuisance, alpha: Array, sampling: Sampling) -> Diagnos
     arms = {_arm_label(stage, arm): stage.arm == arm for arm in stage.visited_arms}
     independent_unit = sampling.units[stage.rows.unit]
 
-    weights = pd.DataFrame([_spread(alpha[inside], D[inside]) for inside in arms.values()], index=list(arms))
+    weights = pd.DataFrame([spread_of_weights(alpha[inside], D[inside]) for inside in arms.values()], index=list(arms))
     balance = _balance(representer, alpha, constant, arms, independent_unit)
     findings = _thin_overlap(stage, weights)
     findings |= _worse_than_constant(representer, alpha, constant, independent_unit)
@@ -93,7 +93,7 @@ def _arm_label(stage: Stage, arm: int) -> str:
     return stage.regressors.label(arm) if stage.has_arms else "all rows"
 
 
-def _spread(alpha: Array, D: Array) -> dict[str, float]:
+def spread_of_weights(alpha: Array, D: Array) -> dict[str, float]:
     size = np.abs(alpha[D > 0])
     mass = D[D > 0] * size
     if not mass.any():

@@ -136,15 +136,12 @@ class Fitted:
 
     @classmethod
     def of(cls, nuisance: Nuisance, model: Model, folds: Folds, notes: Sequence[str] = ()) -> Self:
-        rows = nuisance.rows
-        held_out = np.zeros(len(rows))
+        return cls(nuisance, model, held_out_values(model, nuisance.rows, folds), notes)
 
-        def predict(k: int) -> None:
-            if len(index := np.flatnonzero(folds.test[k][rows.unit])):
-                held_out[index] = model(rows.take(index), [k])[:, 0]
-
-        folds.map(predict, range(len(folds)), heavy=len(rows) > THREADED_FROM)
-        return cls(nuisance, model, held_out, notes)
+    @classmethod
+    def of_values(cls, nuisance: Nuisance, held_out: Array) -> Self:
+        """Values that were put together from several models, and so are known on these rows alone."""
+        return cls(nuisance, _on_no_other_rows, held_out)
 
     def adjusted(self, held_out: Array) -> Self:
         """After a step on the whole sample, which the model knows nothing of."""
@@ -154,3 +151,19 @@ class Fitted:
     def as_learned(self) -> Array:
         """The held-out values before any such step."""
         return self.held_out if self._unadjusted is None else self._unadjusted
+
+
+def held_out_values(model: Model, rows: StackedRows, folds: Folds) -> Array:
+    """Each row's value from the fold that held its unit out."""
+    held_out = np.zeros(len(rows))
+
+    def predict(k: int) -> None:
+        if len(index := np.flatnonzero(folds.test[k][rows.unit])):
+            held_out[index] = model(rows.take(index), [k])[:, 0]
+
+    folds.map(predict, range(len(folds)), heavy=len(rows) > THREADED_FROM)
+    return held_out
+
+
+def _on_no_other_rows(rows: StackedRows, which: Sequence[int]) -> Array:
+    raise ValueError("This nuisance has values for its own rows only.")

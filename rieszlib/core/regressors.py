@@ -73,6 +73,11 @@ class Regressors:
             arm_codings=[],
         )
 
+    def with_column(self, name: str) -> Self:
+        """One more, for rows that come with it already encoded."""
+        is_treatment = np.r_[self.is_treatment, False]
+        return replace(self, columns=[*self.columns, name], names=[*self.names, name], is_treatment=is_treatment)
+
     def arm(self, data: pd.DataFrame) -> Array:
         """Each row's arm: a number for each combination of the treatments' levels."""
         arm = np.zeros(len(data), int)

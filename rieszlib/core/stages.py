@@ -138,6 +138,23 @@ class Stage:
         """The same stage after a transformation of its columns, which leaves no dose to rescale."""
         return replace(self, rows=rows, regressors=regressors, dose_scale=None)
 
+    def embedded(self, among: Array, offset: Array) -> Self:
+        """In a larger sample, whose units ``among`` are its own. The others' m is the ``offset``.
+
+        It has no regressors, since the score needs only the values of g and α.
+        """
+        n, rows = len(among), self.rows
+        unit = np.r_[np.arange(n), np.flatnonzero(among)[rows.unit[~rows.is_observed]]]
+        arm, point_weights, has_outcome = np.zeros(len(unit), int), np.zeros(len(unit)), np.zeros(n, bool)
+        arm[among[unit]], point_weights[among[unit]], has_outcome[among] = (
+            rows.arm,
+            self.point_weights,
+            self.has_outcome,
+        )
+        blank = StackedRows(np.empty((len(unit), 0)), arm, arm, unit, np.arange(len(unit)) < n, pd.DataFrame(), {})
+        terms = Terms([], offset, share=among)
+        return replace(self, rows=blank, point_weights=point_weights, has_outcome=has_outcome, terms=terms)
+
     def without_treatment(self, has_outcome: Array) -> Stage:
         """The observed covariates alone, for a regression on some units."""
         rows = self.rows.observed.without_treatment(self.regressors.is_treatment)

@@ -16,6 +16,7 @@ from rieszlib.datasets.public import (
     load_mpdta,
     load_nhefs,
 )
+from rieszlib.datasets.sequences import Simulated, make_censored, make_histories, make_mediated
 
 __all__ = [
     "LALONDE_COVARIATES",
@@ -24,6 +25,7 @@ __all__ = [
     "DataUnavailable",
     "Design",
     "PanelDesign",
+    "Simulated",
     "load_401k",
     "load_bonus",
     "load_gasoline",
@@ -33,8 +35,11 @@ __all__ = [
     "load_mpdta",
     "load_nhefs",
     "make_binary",
+    "make_censored",
     "make_dose",
+    "make_histories",
     "make_instrument",
     "make_levels",
+    "make_mediated",
     "make_staggered",
 ]

@@ -159,6 +159,17 @@ def event_study(table: pd.DataFrame, is_placebo: Array, ax: "Axes | None") -> "F
     return _figure_of(ax)
 
 
+def curves(tables: Mapping[str, pd.DataFrame], measure: str, ax: "Axes | None") -> "Figure":
+    """Each curve over time, with its simultaneous band."""
+    ax, lines = _axes(ax, 3.8), []
+    for index, table in enumerate(tables.values()):
+        ax.fill_between(table.index, table["band_low"], table["band_high"], color=f"C{index}", alpha=0.2, linewidth=0)
+        lines += ax.plot(table["estimate"], color=f"C{index}", linestyle=LINES[index % 4], marker=".")
+    ax.set(xlabel="time", ylabel=measure, xlim=(0, None))
+    ax.legend(lines, map(_plain, tables), frameon=False, title="shaded: simultaneous band", alignment="left")
+    return _figure_of(ax)
+
+
 def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
     """Estimates with their intervals, one a line.
 

@@ -5,6 +5,7 @@ from rieszlib.estimands.derivative import AverageDerivative
 from rieszlib.estimands.doses import AdditiveShift, LocalShift, StochasticIntervention
 from rieszlib.estimands.functional import Functional
 from rieszlib.estimands.levels import ATE, ATT, LATE, TSM, OddsRatio, PolicyValue, RiskRatio
+from rieszlib.estimands.sequential import Sequential, Stage
 
 __all__ = [
     "ATE",
@@ -20,6 +21,8 @@ __all__ = [
     "Point",
     "PolicyValue",
     "RiskRatio",
+    "Sequential",
+    "Stage",
     "StochasticIntervention",
     "Terms",
 ]

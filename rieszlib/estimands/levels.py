@@ -196,11 +196,11 @@ class RiskRatio(Estimand):
     control: Any = None
 
     @property
-    def _difference(self) -> ATE:
+    def difference(self) -> ATE:
         return ATE(self.treatment, self.treated, self.control)
 
     def bind(self, data: pd.DataFrame) -> Self:
-        bound = self._difference.bind(data)
+        bound = self.difference.bind(data)
         return replace(self, treated=bound.treated, control=bound.control)
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
@@ -210,7 +210,7 @@ class RiskRatio(Estimand):
         )
 
     def _risk(self, role: str) -> str:
-        return f"E[g({self._difference._at(role)}, X)]"
+        return f"E[g({self.difference._at(role)}, X)]"
 
     @property
     def formula(self) -> str:

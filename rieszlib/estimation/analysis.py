@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
-from rieszlib.core.diagnostics import diagnose
+from rieszlib.core.diagnostics import Diagnosis, diagnose
 from rieszlib.core.nuisances import Representer
 from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.core.stages import Stage, Target
@@ -41,6 +41,7 @@ class Repeat:
     notes: Sequence[str] = ()
     history: pd.DataFrame | None = None
     facts: Sequence[str] = ()  # for the result's line on how it was made
+    diagnosis: Diagnosis | None = None  # if the first stage's α does not tell it
 
 
 class Denominator(NamedTuple):
@@ -53,7 +54,8 @@ class Denominator(NamedTuple):
 class Analysis:
     """A target that has passed its checks, with its folds.
 
-    ``needs_every_point`` is false where a model supplies g away from the observed doses.
+    ``needs_every_point`` is false where a model supplies g away from the observed doses. A design that checks
+    its stages on the units that they concern ``is_checked`` already.
     """
 
     def __init__(
@@ -63,9 +65,10 @@ class Analysis:
         cross_fitting: CrossFitting,
         denominator: Denominator | None = None,
         needs_every_point: bool = True,
+        is_checked: bool = False,
     ) -> None:
         with one_core():
-            self.inputs = clustered_by_dose(inputs, stages[0], cross_fitting)
+            self.inputs = inputs if is_checked else clustered_by_dose(inputs, stages[0], cross_fitting)
             self.sampling = self.inputs.sampling
             self.cross_fitting = inputs.on_kept_rows(cross_fitting)
             self.splits = self.sampling.splits(self.cross_fitting, stages[-1].fold_strata, inputs.data)
@@ -74,7 +77,7 @@ class Analysis:
             if denominator is not None:
                 self.targets.append(Target(stages[: denominator.n_stages], denominator.outcome, self.sampling.weights))
             self.notes = self.inputs.notes()
-            for stage in stages:
+            for stage in () if is_checked else stages:
                 self._check(stage, needs_every_point)
             self.absorbers = {stage: Absorber(stage, self.sampling) for stage in stages}
 
@@ -102,9 +105,10 @@ class Analysis:
         name: str,
         title: str,
         method: str,
-        call: partial[Result],
+        call: partial[Any],
         estimand: Estimand | None = None,
         measure: Measure = Measure.DIFFERENCE,
+        part: str | None = None,
     ) -> Result:
         """Run the route on each repeat's folds. ``call`` is the user's call, to make again."""
         workers, stages = self.cross_fitting.workers, self.target.stages
@@ -117,7 +121,8 @@ class Analysis:
                 scores.append(repeat.scores)
                 alpha_total = alpha_total + repeat.alpha
                 workers.tick(done=1)
-            diagnosis = diagnose(Representer.first(stages[0], self.sampling.weights), first.alpha, self.sampling)
+            representer = Representer.first(stages[0], self.sampling.weights)
+            diagnosis = first.diagnosis or diagnose(representer, first.alpha, self.sampling)
 
         notes = [*self.notes]
         for stage in stages:
@@ -140,5 +145,6 @@ class Analysis:
             n_folds=len(self.splits[0].for_g),
             estimand=estimand,
             measure=measure,
+            part=part,
         )
-        return result_of(fit, notes)
+        return result_of(fit, list(dict.fromkeys(notes)))

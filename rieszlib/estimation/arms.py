@@ -12,10 +12,17 @@ from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
 from rieszlib.core.nuisances import Fitted, Representer
 from rieszlib.core.stages import Target
-from rieszlib.estimands import ATE
+from rieszlib.estimands import ATE, Estimand, OddsRatio, RiskRatio
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.thin_overlap import Inflation
+from rieszlib.inference.risks import Measure
 from rieszlib.inference.scores import Arms, Scores
+
+
+def measure_of(estimand: Estimand) -> Measure:
+    if isinstance(estimand, RiskRatio):
+        return Measure.ODDS_RATIO if isinstance(estimand, OddsRatio) else Measure.RISK_RATIO
+    return Measure.DIFFERENCE
 
 
 def contrasts_risks(target: Target) -> bool:
@@ -35,7 +42,7 @@ def arm_scores(target: Target, g: Fitted, alpha: Fitted, absorber: Absorber, inf
     def of_arm(sign: int) -> Scores:
         factor = sign * (stage.arm == stage.arm[np.argmax(sign * stage.point_weights)])
         own_stage = replace(stage, point_weights=factor * stage.point_weights)
-        own_alpha = Fitted(Representer.first(own_stage, target.weights), alpha.model, factor * alpha.held_out)
+        own_alpha = Fitted.of_values(Representer.first(own_stage, target.weights), factor * alpha.held_out)
         return scores(replace(target, stages=[own_stage]), [g], [own_alpha], {own_stage: absorber}, [inflation])
 
     return Arms(treated=of_arm(1), control=of_arm(-1))

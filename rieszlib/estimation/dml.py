@@ -10,15 +10,14 @@ from rieszlib import from_r
 from rieszlib._types import Column
 from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.data.table import as_table, levels, listing
-from rieszlib.estimands import ATE, LATE, Estimand, Functional, OddsRatio, RiskRatio
+from rieszlib.estimands import ATE, LATE, Estimand, Functional, RiskRatio, Sequential
 from rieszlib.estimation.analysis import Analysis, Denominator
-from rieszlib.estimation.arms import is_zero_or_one
+from rieszlib.estimation.arms import is_zero_or_one, measure_of
 from rieszlib.estimation.estimators import require_method
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import choose_learners
-from rieszlib.estimation.stages import stage_of
+from rieszlib.estimation.stages import nested_stages, stage_of
 from rieszlib.estimation.transport import Transport
-from rieszlib.inference.risks import Measure
 from rieszlib.results.result import Result
 
 
@@ -107,22 +106,26 @@ def dml(
         linear = ATE(asked.instrument).bind(inputs.data)
         taken = inputs.data[asked.treatment]
         denominator = Denominator((taken == levels(taken)[1]).to_numpy(float))
-    measure = Measure.DIFFERENCE
     if isinstance(asked, RiskRatio):
         if not is_zero_or_one(inputs.y):
             raise ValueError(
                 f"{type(asked).__name__} needs an outcome of 0 and 1, but {outcome!r} holds "
                 f"{listing(levels(inputs.data[outcome]), 4)}. Recode it; or for means, divide two TSM results."
             )
-        linear = ATE(asked.treatment, asked.treated, asked.control)
-        measure = Measure.ODDS_RATIO if isinstance(asked, OddsRatio) else Measure.RISK_RATIO
+        linear = asked.difference
     learners.require_estimand(linear, inputs.data)
 
-    if transport:
+    if isinstance(linear, Sequential):
+        if transport:
+            raise ValueError("Sequential takes no population=. Give it a first stage that does the transport.")
+        stages = nested_stages(inputs, linear, cross_fitting.seed)
+    elif transport:
         stages, share = transport.stages(linear, cross_fitting.seed, learners.may_recode)
         denominator = denominator or share
     else:
         stages = [stage_of(inputs, linear, cross_fitting.seed, learners.may_recode)]
     analysis = Analysis(inputs, stages, cross_fitting, denominator)
     title = f"{asked}, where g is the regression of {outcome}"
-    return analysis.result(partial(learners.fit, analysis), type(asked).__name__, title, method, call, asked, measure)
+    return analysis.result(
+        partial(learners.fit, analysis), type(asked).__name__, title, method, call, asked, measure_of(asked)
+    )

@@ -38,6 +38,7 @@ class Inputs:
     needs_outcome: Array  # all but the rows that only stand for a target population
     has_all_covariates: bool
     found: Sequence[str] = ()  # notes on what the data showed of their own design
+    noun: str = "rows"
 
     @classmethod
     def check(cls, data: Any, outcome: Column, covariates: Any, cluster: Any, weights: Any, strata: Any = None) -> Self:
@@ -85,7 +86,7 @@ class Inputs:
 
     def sample(self, stage: Stage) -> Sample:
         Z = self.data[stage.regressors.columns].copy()
-        return Sample(self.index, self.kept, self.sampling, Z, stage.regressors.treatments)
+        return Sample(self.index, self.kept, self.sampling, Z, stage.regressors.treatments, self.noun)
 
     def notes(self) -> list[str]:
         """What was missing, and what was done about it."""

@@ -43,6 +43,7 @@ def separate_learners(riesz: Any, regression: Any) -> Separate:
         riesz=riesz_learner(RieszStack() if riesz is None else riesz),
         regression=regression_learner(RieszStack() if regression is None else regression),
         may_recode=riesz is None or regression is None or _is_ours(regression),
+        is_default_riesz=riesz is None,
     )
 
 
@@ -51,6 +52,7 @@ class Separate:
     riesz: Learner
     regression: Learner
     may_recode: bool  # whether covariates may be replaced by their levels' means where that is optional
+    is_default_riesz: bool
 
     def require_estimand(self, estimand: Estimand, data: pd.DataFrame) -> None:
         _require_same_estimand(self.riesz, estimand, data)

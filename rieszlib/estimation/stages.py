@@ -7,7 +7,8 @@ import pandas as pd
 
 from rieszlib.core.stages import Stage
 from rieszlib.core.workers import one_core
-from rieszlib.estimands import Estimand, Terms
+from rieszlib.data.table import column, row_values
+from rieszlib.estimands import Estimand, Functional, Sequential, Terms, sequential
 from rieszlib.estimation.fixed_effects.coding import plan_fixed_effects
 from rieszlib.estimation.inputs import Inputs
 
@@ -27,3 +28,29 @@ def stage_with_terms(inputs: Inputs, terms: Terms, estimand: Estimand, may_recod
         fixed_effects, codings = plan_fixed_effects(inputs, terms.treatments, optional=may_recode)
         stage = Stage.build(inputs.data, inputs.covariates, terms, inputs.has_outcome, estimand, codings)
     return replace(stage, fixed_effects=fixed_effects)
+
+
+def nested_stages(inputs: Inputs, estimand: Sequential, seed: int) -> list[Stage]:
+    """A later stage's m is needed only for the rows that the stage before it is fitted on."""
+    steps = estimand.stages
+    if (
+        not isinstance(steps, list | tuple)
+        or not steps
+        or not all(isinstance(each, sequential.Stage) for each in steps)
+    ):
+        raise TypeError("Sequential takes a list of stages, as in Sequential([Stage(m, on='a'), Stage(...)]).")
+    stages, given = [], None
+    for number, step in enumerate(steps, 1):
+        on = [step.on] if isinstance(step.on, str | int) else list(step.on)
+        for name in on:
+            column(inputs.data, name, f"column of stage {number}")
+        inputs.require_distinct([name for name in on if name == inputs.outcome])
+        functional = Functional(step.m, given).bind(inputs.data)
+        known = inputs.has_outcome if number == len(steps) else np.ones(len(inputs.y), bool)
+        if step.among is not None:
+            known = known & row_values(step.among, inputs.data, "among").astype(bool)
+        terms = terms_of(functional, inputs.data, seed)
+        covariates = [name for name in dict.fromkeys([*on, *inputs.covariates]) if name not in terms.treatments]
+        stages.append(Stage.build(inputs.data, covariates, terms, known, functional))
+        given = step.among
+    return stages

@@ -57,6 +57,7 @@ class Events:
     counts: Array
     loadings: Array
     skewed: bool = True
+    has_weights: bool = False  # whether the loadings already hold the representer
 
     @classmethod
     def in_outcome(cls, outcome: Array) -> Self | None:

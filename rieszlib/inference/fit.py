@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from rieszlib._types import TINY, Array
+from rieszlib._types import TINY, Array, HoldsFunctions
 from rieszlib.core.diagnostics import Diagnosis
 from rieszlib.display import plots
 from rieszlib.estimands import Estimand
@@ -25,7 +25,7 @@ WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(HoldsFunctions):
     name: str
     title: str
     method: str
@@ -40,6 +40,7 @@ class Fit:
     n_folds: int  # 0, if nothing was learned
     estimand: Estimand | None = None  # as bound to the table
     measure: Measure = Measure.DIFFERENCE  # how two arms' risks are compared, if the target has them
+    part: str | None = None  # its label, if the call gives several results
 
     @property
     def design(self) -> str:
@@ -62,11 +63,12 @@ class Fit:
 
     def again(self, **changes: Any) -> Fit:
         """The same call, with some other arguments."""
-        return self.call(**changes)._fit
+        result = self.call(**changes)
+        return (result if self.part is None else result[self.part])._fit
 
     @property
     def has_risks(self) -> bool:
-        return self.repeats[0].arms is not None
+        return self.repeats[0].arms is not None and self.call.keywords.get("measure", "risk") == "risk"
 
     @property
     def is_ratio(self) -> bool:
@@ -89,12 +91,12 @@ class Fit:
     def risks(self) -> Estimates:
         """Each arm's, and then each measure that compares them."""
         if not self.has_risks:
-            raise ValueError("Risks belong to an ATE, an ATT or a ratio from dml, whose outcome is 0 or 1.")
+            raise ValueError("Risks belong to an ATE, an ATT or a ratio, of a risk or of an outcome that is 0 or 1.")
         measures = [replace(self, measure=measure)._project(None)[0] for measure in Measure]
         labels = ["risk if treated", "risk if not", *map(str, Measure)]
-        return Estimates(labels, [*self._arms(None), *measures], self.sample)
+        return Estimates(labels, [*self.arms(), *measures], self.sample)
 
-    def _arms(self, basis: Array | None) -> list[Estimate]:
+    def arms(self, basis: Array | None = None) -> list[Estimate]:
         by_arm = zip(*(scores.arms for scores in self.repeats if scores.arms), strict=True)
         return [project_scores(repeats, self.method, self.sample.sampling, basis)[0] for repeats in by_arm]
 
@@ -105,7 +107,7 @@ class Fit:
         if self.measure is not Measure.DIFFERENCE:
             if basis is not None and basis.shape[1] > 1:
                 raise ValueError(f"A {self.measure} is not a mean, and has no linear summary. Use by(), or ATE.")
-            treated, control = self._arms(basis)
+            treated, control = self.arms(basis)
             return [relative_effect(treated, control, self.measure)]
         if not self.is_ratio or (basis is not None and basis.shape[1] > 1):
             return project(self.repeats)

@@ -80,7 +80,8 @@ class _Projection:
         return plain if self.sampling.is_simple else plain + self.small_sample.correction(self.direction(j))
 
     def outcome_loadings(self, j: int) -> Array:
-        return self.weights * self.scores.outcome_weights * self.direction(j)
+        has_weights = self.scores.events is not None and self.scores.events.has_weights
+        return self.weights * (1.0 if has_weights else self.scores.outcome_weights) * self.direction(j)
 
     @cached_property
     def small_sample(self) -> SmallSample:

@@ -52,6 +52,20 @@ class Scores:
     def over(self, denominator: Scores | None) -> Scores:
         return replace(self, denominator=denominator)
 
+    def corrected(self, correction: Correction) -> Scores:
+        """With one more term, which belongs to no stage."""
+        by_method = {name: values + correction.value * (name != "plug-in") for name, values in self.by_method.items()}
+        return replace(self, by_method=by_method, corrections=[correction, *self.corrections])
+
+    def plus(self, other: Scores) -> Scores:
+        """Those of the sum of two targets that share their last regression."""
+        *ours, last = self.corrections
+        *theirs, their_last = other.corrections
+        both = replace(last, clever_covariate=last.clever_covariate + their_last.clever_covariate)
+        by_method = {name: values + other.by_method[name] for name, values in self.by_method.items()}
+        added_error = self.added_error + other.added_error
+        return replace(self, by_method=by_method, corrections=[*ours, *theirs, both], added_error=added_error)
+
     def divisor(self, method: str) -> Array:
         return self.denominator.by_method[method] if self.denominator else self.share
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,20 @@ class Findings:
     benchmarks: Sequence[Column] = ()
     units: str = ""
     origin: Origin | None = None
+
+    @classmethod
+    def of(
+        cls,
+        result: Any,
+        target: Estimates,
+        source: Fit | Derivation,
+        by: Any = (),
+        benchmarks: Any = (),
+        units: str = "",
+    ) -> Self:
+        """``by`` and ``benchmarks`` may each be one name."""
+        by, benchmarks = ([each] if isinstance(each, str | int) else list(each) for each in (by, benchmarks))
+        return cls(result, target, source, by, benchmarks, units)
 
     @property
     def estimate(self) -> Estimate:
@@ -149,7 +163,9 @@ def _likeliest_confounders(fit: Fit) -> list[Column]:
         strengths[name] = gaps[(gaps.index + " ").str.startswith(f"{name} ")].max()
         if fit.stages:
             g = pd.Series(fit.stages[-1].held_out["g"])
-            strengths[name] *= g.groupby(_grouped(covariates, name).set_axis(g.index), observed=True).transform("mean").std()
+            strengths[name] *= (
+                g.groupby(_grouped(covariates, name).set_axis(g.index), observed=True).transform("mean").std()
+            )
     return pd.Series(strengths, dtype=float).dropna().nlargest(N_BENCHMARKS).index.tolist()
 
 

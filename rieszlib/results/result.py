@@ -191,8 +191,7 @@ class Result(Displayed):
         ``by`` names covariates to give the estimate by, and ``benchmarks`` those to judge a hidden confounder by: by
         default, the two likeliest. ``units`` are the outcome's. Its checks take about six more fits.
         """
-        by, benchmarks = ([each] if isinstance(each, str | int) else list(each) for each in (by, benchmarks))
-        return write_report(Findings(self, self._estimates, self._source, by, benchmarks, units), path)[0]
+        return write_report(Findings.of(self, self._estimates, self._source, by, benchmarks, units), path)[0]
 
     def by(self, column: Column | Callable[[pd.DataFrame], Any], level: float = 0.95) -> pd.DataFrame:
         """The target within each level of a covariate, or of a function of the covariates' table.

@@ -64,6 +64,11 @@ class Sampling:
         """For each way of clustering in which some cluster holds several rows."""
         return [each.max() + 1 for each in self.clusterings if each.max() + 1 < len(self)]
 
+    def among(self, units: Array) -> Sampling:
+        """Some units' weights and clusters, for fitting and checking on them."""
+        cluster = None if self.cluster is None else pd.factorize(self.cluster[units])[0]
+        return Sampling.of(int(np.sum(units)), self.weights[units], cluster)
+
     def matches(self, other: Sampling) -> bool:
         def labels(sampling: Sampling) -> list[Array]:
             return [*sampling.clusterings, *([sampling.strata.of_unit] if sampling.strata else [])]

@@ -8,8 +8,8 @@ import numpy as np
 
 from rieszlib.data.table import listing, suggest
 from rieszlib.estimation.differences.layouts import Comparison, Group
-from rieszlib.estimation.differences.periods import NEVER
 from rieszlib.estimation.differences.reading import LongTable
+from rieszlib.estimation.panels.periods import NEVER
 
 CONTROLS = ("not-yet-treated", "never-treated")
 BASES = ("varying", "universal")

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array
-
-ABSENT = -1
+from rieszlib.estimation.panels.units import ABSENT
 
 
 class Group(NamedTuple):

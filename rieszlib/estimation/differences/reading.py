@@ -9,12 +9,12 @@ import pandas as pd
 
 from rieszlib._types import Array, Column
 from rieszlib.core.sampling.design import Sampling
-from rieszlib.data.encoding import check_size
 from rieszlib.data.table import as_table, column, complete_column, is_ordered, levels, listing, numbers, show
-from rieszlib.estimation.differences.layouts import ABSENT, CrossSections, Layout, Panel
-from rieszlib.estimation.differences.periods import NEVER, Periods
+from rieszlib.estimation.differences.layouts import CrossSections, Layout, Panel
 from rieszlib.estimation.inputs import checked_covariates, notes_on_gaps, require_outcome_varies
-from rieszlib.estimation.sampling import Sampled, cluster_arguments, column_or_values, sampled
+from rieszlib.estimation.panels.periods import NEVER, Periods
+from rieszlib.estimation.panels.units import ABSENT, Units
+from rieszlib.estimation.sampling import Sampled, sampled
 from rieszlib.inference.sample import Sample
 
 
@@ -65,13 +65,15 @@ def read(table: Any, roles: Roles) -> LongTable:
     if roles.unit is None:
         return _cross_sections(data, roles, covariates, y, periods, period, notes)
 
-    units = _Units(complete_column(data, roles.unit, "unit"), period, periods)
+    if complete_column(data, roles.unit, "unit").is_unique:
+        raise ValueError(f"No {roles.unit!r} has two rows. For repeated cross sections, pass cohort= and no unit=.")
+    units = Units(data[roles.unit], period, periods)
     if roles.treatment is None:
         cohort = units.constant(pd.Series(periods.cohort(data[roles.cohort]), name=roles.cohort), "cohort").to_numpy()
     else:
-        cohort = units.first_treated(is_treated, roles.treatment)
-    design = units.design(data, roles)
-    data, varying = units.with_covariates_filled(data, covariates)
+        cohort = _first_treated(units, is_treated, roles.treatment)
+    design = units.design(data, roles.cluster, roles.strata, roles.weights)
+    data, varying = _with_covariates_filled(units, data, covariates)
     notes += [*design.notes, *notes_on_gaps(data[covariates])]
     if varying:
         notes.append(
@@ -151,79 +153,31 @@ def _weightless(design: Sampled, noun: str) -> list[str]:
     return [f"{count:,} {noun} have a weight of zero and are left out."] if count else []
 
 
-class _Units:
-    """A panel's units, in the order of their labels."""
+def _first_treated(units: Units, is_treated: Array, name: Column) -> Array:
+    status = np.where(units.row == ABSENT, np.nan, is_treated[units.row])
+    cohort = np.where((status == 1).any(axis=1), (status == 1).argmax(axis=1), NEVER)
+    is_off_again = (status == 0) & (np.arange(len(units.periods)) > cohort[:, None])
+    if is_off_again.any():
+        unit, period = np.argwhere(is_off_again)[0].tolist()
+        raise ValueError(
+            f"{units.named(unit)} is treated in {show(units.periods.labels[cohort[unit]])} and not in "
+            f"{show(units.periods.labels[period])}. did needs a treatment that stays on, and {name!r} switches off "
+            f"in {is_off_again.any(axis=1).sum():,} units. For the effect of ever being treated, keep it at 1."
+        )
+    return cohort
 
-    def __init__(self, labels: pd.Series, period: Array, periods: Periods) -> None:
-        self.name, self.periods = labels.name, periods
-        self.unit, found = pd.factorize(labels, sort=True)
-        self.labels = pd.Index(found, name=self.name)
-        if len(found) == len(labels):
-            raise ValueError(f"No {self.name!r} has two rows. For repeated cross sections, pass cohort= and no unit=.")
-        check_size(len(found), len(periods))
-        self.row = np.full((len(found), len(periods)), ABSENT)
-        self.row[self.unit, period] = np.arange(len(labels))
-        if len(repeated := np.flatnonzero(self.row[self.unit, period] != np.arange(len(labels)))):
-            raise ValueError(
-                f"{self._named(self.unit[repeated[0]])} has several rows in {show(periods.labels[period[repeated[0]]])}"
-                f", and {len(repeated):,} rows are such repeats. A panel has one row for each unit and period."
-            )
-        self.first_row = self.row[np.arange(len(found)), (self.row != ABSENT).argmax(axis=1)]
 
-    def _named(self, unit: int) -> str:
-        return f"The unit {self.name} = {show(self.labels[unit])}"
-
-    def _changes(self, values: pd.Series) -> Array:
-        """For each row, whether it differs from its unit's first."""
-        codes = pd.factorize(values)[0]
-        return codes != codes[self.first_row][self.unit]
-
-    def constant(self, values: pd.Series, role: str) -> pd.Series:
-        """Each unit's one value."""
-        if (changes := self._changes(values)).any():
-            raise ValueError(
-                f"{self._named(self.unit[changes.argmax()])} has several values of the {role} {values.name!r}, which "
-                "must be the same in all of a unit's rows."
-            )
-        return values.iloc[self.first_row].reset_index(drop=True)
-
-    def first_treated(self, is_treated: Array, name: Column) -> Array:
-        status = np.where(self.row == ABSENT, np.nan, is_treated[self.row])
-        cohort = np.where((status == 1).any(axis=1), (status == 1).argmax(axis=1), NEVER)
-        is_off_again = (status == 0) & (np.arange(len(self.periods)) > cohort[:, None])
-        if is_off_again.any():
-            unit, period = np.argwhere(is_off_again)[0].tolist()
-            raise ValueError(
-                f"{self._named(unit)} is treated in {show(self.periods.labels[cohort[unit]])} and not in "
-                f"{show(self.periods.labels[period])}. did needs a treatment that stays on, and {name!r} switches off "
-                f"in {is_off_again.any(axis=1).sum():,} units. For the effect of ever being treated, keep it at 1."
-            )
-        return cohort
-
-    def design(self, data: pd.DataFrame, roles: Roles) -> Sampled:
-        def of_units(given: Any, role: str) -> pd.Series:
-            return self.constant(column_or_values(data, given, role), role)
-
-        clusters = [of_units(each, "cluster") for each in cluster_arguments(data, roles.cluster)]
-        strata = None if roles.strata is None else of_units(roles.strata, "strata")
-        weights, notes = None, []
-        if roles.weights is not None:
-            by_row = column_or_values(data, roles.weights, "weights")
-            weights = by_row.iloc[self.first_row].reset_index(drop=True)
-            if self._changes(by_row).any():
-                notes.append(f"The weight {by_row.name!r} varies in time. Each unit keeps that of its first period.")
-        design = sampled(pd.DataFrame(index=range(len(self.labels))), weights, clusters or None, strata)
-        return replace(design, notes=[*design.notes, *notes])
-
-    def with_covariates_filled(self, data: pd.DataFrame, covariates: list[Column]) -> tuple[pd.DataFrame, list[Column]]:
-        """A covariate that never changes may be recorded in only some rows. Also returns those that do change."""
-        data, varying = data.copy(deep=False), []
-        for name in covariates:
-            values = data[name]
-            if values.hasnans:
-                own = values.groupby(self.unit).transform("first")
-                if values.fillna(own).equals(own):
-                    data[name] = own
-            if self._changes(data[name]).any():
-                varying.append(name)
-        return data, varying
+def _with_covariates_filled(
+    units: Units, data: pd.DataFrame, covariates: list[Column]
+) -> tuple[pd.DataFrame, list[Column]]:
+    """A covariate that never changes may be recorded in only some rows. Also returns those that do change."""
+    data, varying = data.copy(deep=False), []
+    for name in covariates:
+        values = data[name]
+        if values.hasnans:
+            own = values.groupby(units.unit).transform("first")
+            if values.fillna(own).equals(own):
+                data[name] = own
+        if units.changes(data[name]).any():
+            varying.append(name)
+    return data, varying

@@ -16,8 +16,8 @@ from rieszlib.data.table import listing, suggest
 from rieszlib.display import plots
 from rieszlib.estimation.differences.cells import Cell, Phase
 from rieszlib.estimation.differences.overlap import CohortWeights
-from rieszlib.estimation.differences.periods import Periods
 from rieszlib.estimation.differences.scoring import CellScore, summed
+from rieszlib.estimation.panels.periods import Periods
 from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimate import Estimate, linear_combination
 from rieszlib.inference.estimates import Estimates

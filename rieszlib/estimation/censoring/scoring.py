@@ -1,0 +1,66 @@
+"""The scores of a risk or a restricted mean, at any time up to the horizon, from one set of fits."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rieszlib._types import Array
+from rieszlib.core.absorbing import Absorber
+from rieszlib.core.balancing.stages import Balancer
+from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
+from rieszlib.core.sampling.design import Sampling
+from rieszlib.core.sampling.splitting import Split
+from rieszlib.core.stages import Stage, Target
+from rieszlib.estimands import ATE
+from rieszlib.estimation.arms import arm_scores
+from rieszlib.estimation.censoring.follow_up import FollowUp
+from rieszlib.estimation.censoring.outcomes import Hazards
+from rieszlib.estimation.estimators import scores
+from rieszlib.estimation.routes import Separate
+from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
+from rieszlib.inference.scores import Arms, Scores
+
+MEASURES = ("risk", "survival", "rmst")
+
+
+@dataclass(frozen=True, eq=False)
+class SurvivalFit:
+    """That of one split into folds. One α and one model of each hazard serve every time."""
+
+    stage: Stage
+    sampling: Sampling
+    hazards: Hazards
+    alpha: Array
+    inflation: Inflation
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, follow_up: FollowUp, stage: Stage, sampling: Sampling, learners: Separate, split: Split, measure: str
+    ) -> Self:
+        representer = Representer.first(stage, sampling.weights)
+        hazards = Hazards.fitted(follow_up, stage, sampling.weights, learners.regression, split)
+        learned = learners.riesz.cross_fit(representer, split.for_alpha)
+        alpha, inflation = learned.held_out, Inflation()
+        if learners.is_default_riesz:
+            inflation = inflation_for_overlap(representer, alpha)
+            outcome = hazards.uncensored(follow_up.horizon, measure == "rmst").outcome
+            alpha = Balancer(stage, outcome, split.for_g.seed)(representer, alpha)
+        return cls(stage, sampling, hazards, alpha, inflation, [*learned.notes, *inflation.notes, *hazards.notes()])
+
+    def at(self, time: float, measure: str) -> tuple[Scores, Array]:
+        """With g on the stacked rows."""
+        outcome, g, events = self.hazards.uncensored(time, counts_time=measure == "rmst")
+        if measure != "risk":
+            whole = time if measure == "rmst" else 1.0
+            outcome, g, events = whole - outcome, whole - g, events and events.times(-1)
+
+        stage, weights = self.stage, self.sampling.weights
+        target, absorber = Target([stage], outcome, weights), Absorber(stage, self.sampling)
+        regression = Fitted.of_values(OutcomeRegression.of(stage, weights, outcome), g)
+        alpha = Fitted.of_values(Representer.first(stage, weights), self.alpha)
+        found = scores(target, [regression], [alpha], {stage: absorber}, [self.inflation])
+        arms = None
+        if isinstance(stage.estimand, ATE):
+            by_arm = arm_scores(target, regression, alpha, absorber, self.inflation)
+            arms = Arms(*(replace(each, events=events) for each in by_arm))
+        return replace(found, events=events, arms=arms), g

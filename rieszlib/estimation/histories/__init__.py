@@ -1,0 +1,1 @@
+"""Policies for a treatment that changes over time."""

@@ -1,0 +1,1 @@
+"""Mediation: the parts of an effect that do and do not pass through some mediators."""
