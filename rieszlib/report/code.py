@@ -4,10 +4,12 @@ import ast
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import timedelta
 from textwrap import dedent
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from rieszlib.inference.derivation import Derivation
@@ -47,7 +49,9 @@ class Script:
     def _fit(self, fit: Fit, name: str) -> str:
         given = _not_by_default(fit.call.func, fit.call.keywords)
         arguments = {key: value for key, value in given.items() if key not in NO_EFFECT_ON_RESULT}
-        return self._call(f"{name} = rl.{fit.design}", "data", arguments)
+        return self._call(f"{name} = rl.{fit.design}", "data", arguments) + (
+            "" if fit.part is None else f"[{fit.part!r}]"
+        )
 
     def _call(self, start: str, first: str, arguments: Mapping[str, Any]) -> str:
         lines = [f"{key}={self.source(value, key)}," for key, value in arguments.items()]
@@ -61,7 +65,7 @@ class Script:
             return f"float('{value}')"
         if value is None or isinstance(value, str | int | float):
             return repr(value)
-        if role in ("covariates", "mediators"):
+        if role in ("covariates", "mediators", "intermediates"):
             value = list(value)
         if isinstance(value, list | tuple) and not _is_one_for_each_row(value, role):
             items = ", ".join(self.source(each, f"{role}_item") for each in value)
@@ -75,6 +79,9 @@ class Script:
             self.imports.add("from scipy import stats")
             arguments = [*(self.source(each, role) for each in value.args), *self._keywords(value.kwds)]
             return f"stats.{value.dist.name}({', '.join(arguments)})"
+        if isinstance(value, timedelta):
+            self.imports.add("import pandas as pd")
+            return f"pd.Timedelta({str(pd.Timedelta(value))!r})"
         if inspect.isfunction(value):
             return self._function(value)
         if isinstance(value, BaseEstimator):

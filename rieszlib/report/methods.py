@@ -29,7 +29,7 @@ def on_fit(account: Account) -> list[str]:
         *account.method(),
     ]
     if fit.n_folds:
-        sentences += [*_learners(fit), _cross_fitting(fit)]
+        sentences += [*_learners(fit), _cross_fitting(fit), *_default_weights(fit)]
     if fit.sample.covariates.isna().any(axis=None):
         sentences.append("Rows with missing covariates were kept, with indicators.")
     if fit.sample.sampling.is_weighted:
@@ -51,11 +51,18 @@ def _learners(fit: Fit) -> list[str]:
         ]
     regression, riesz = named(arguments["regression"]), named(arguments["riesz"])
     if regression == riesz:
-        sentences = [f"The outcome regression and the Riesz representer were each learned by {riesz}."]
-    else:
-        sentences = [f"The outcome regression was learned by {regression}, and the Riesz representer by {riesz}."]
-    if arguments["riesz"] is None and fit.comparison is not None:
-        sentences.append("The stack learned the propensity, whose bounded inverse gave the representer.")
+        return [f"The regression and the Riesz representer were each learned by {riesz}."]
+    return [f"The regression was learned by {regression}, and the Riesz representer by {riesz}."]
+
+
+def _default_weights(fit: Fit) -> list[str]:
+    arguments, sentences = fit.call.keywords, []
+    if arguments.get("riesz", False) is not None or arguments.get("joint") is not None:
+        return []
+    if fit.comparison is not None:
+        sentences.append("For the representer, the stack learned the propensity, whose inverse was bounded.")
+    if fit.design != "dml":
+        sentences.append("The weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
     return sentences
 
 

@@ -49,6 +49,18 @@ REFERENCES = {
         "Econometrica",
         "90, 967–1027",
     ),
+    "Díaz et al. 2021": Reference(
+        "Díaz, I., Hejazi, N. S., Rudolph, K. E. and van der Laan, M. J. (2021). Nonparametric efficient causal "
+        "mediation with intermediate confounders.",
+        "Biometrika",
+        "108, 627–641",
+    ),
+    "Díaz et al. 2023": Reference(
+        "Díaz, I., Williams, N., Hoffman, K. L. and Schenck, E. J. (2023). Nonparametric causal effects based on "
+        "longitudinal modified treatment policies.",
+        "Journal of the American Statistical Association",
+        "118, 846–857",
+    ),
     "Farrell, Liang and Misra 2021": Reference(
         "Farrell, M. H., Liang, T. and Misra, S. (2021). Deep learning for individual heterogeneity: an automatic "
         "inference framework.",
@@ -60,6 +72,12 @@ REFERENCES = {
         "Journal of the Royal Statistical Society, Series B",
         "16, 175–185",
     ),
+    "Hanley and Miettinen 2009": Reference(
+        "Hanley, J. A. and Miettinen, O. S. (2009). Fitting smooth-in-time prognostic risk functions via logistic "
+        "regression.",
+        "The International Journal of Biostatistics",
+        "5, article 3",
+    ),
     "Hirshberg and Wager 2021": Reference(
         "Hirshberg, D. A. and Wager, S. (2021). Augmented minimax linear estimation.",
         "The Annals of Statistics",
@@ -70,6 +88,18 @@ REFERENCES = {
         "of eleven methods.",
         "Statistics in Medicine",
         "17, 873–890",
+    ),
+    "Robins and Rotnitzky 1992": Reference(
+        "Robins, J. M. and Rotnitzky, A. (1992). Recovery of information and adjustment for dependent censoring using "
+        "surrogate markers.",
+        "AIDS Epidemiology: Methodological Issues",
+        "297–331",
+    ),
+    "Tchetgen Tchetgen and Shpitser 2012": Reference(
+        "Tchetgen Tchetgen, E. J. and Shpitser, I. (2012). Semiparametric theory for causal mediation analysis: "
+        "efficiency bounds, multiple robustness and sensitivity analysis.",
+        "The Annals of Statistics",
+        "40, 1816–1845",
     ),
     "van der Laan and Rubin 2006": Reference(
         "van der Laan, M. J. and Rubin, D. (2006). Targeted maximum likelihood learning.",

@@ -119,6 +119,7 @@ def test_make_report_keeps_text_as_text_and_survives_bad_input(file, tmp_path):
         {"outcome": "cured", "cluster": "site", "weights": "w", "by": "x0"},
         {"outcome": "cured", "estimand": "risk ratio", "by": "x0"},
         {"treatment": "", "unit": "unit", "time": "year", "cohort": "start", "control": "never-treated"},
+        {"outcome": "", "time": "w", "event": "cured", "horizon": 1.6, "by": "x0"},
         {"estimand": "att", "covariates": "none"},
         {"estimand": "TSM", "treatment": "arm", "level": "placebo"},
         {"estimand": "PolicyValue", "policy": "x0 > 0"},

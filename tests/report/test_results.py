@@ -31,6 +31,7 @@ def data():
     data = rl.datasets.make_binary(400, n_covariates=5).data
     data = data.assign(site=np.arange(400) // 10, week=np.arange(400) % 10, target=np.arange(400) % 4 == 0)
     data = data.assign(unit=np.arange(400) // 4, year=np.arange(400) % 4 + 1, start=np.arange(400) // 200 * 3)
+    data = data.assign(days=np.exp(data.x4), pair=np.arange(400) // 2, visit=np.arange(400) % 2)
     return data.assign(cured=(data.y > data.y.median()) * 1, **{LONG_NAME: 1e7 * data.x2})
 
 
@@ -61,7 +62,33 @@ def panel(data):
     return rl.did(data, outcome="y", unit="unit", time="year", cohort="start", covariates=["x0"], **LINEAR)
 
 
+def censored(data, estimand=None, **changes):
+    roles = {"time": "days", "event": "cured", "covariates": ["x0"], "horizon": 1.0}
+    return rl.survival(data, estimand=estimand or rl.ATE("a"), **roles | LINEAR | changes)
+
+
+def history(data, policy):
+    roles = {"outcome": "y", "treatment": "a", "unit": "pair", "time": "visit", "covariates": ["x0"]}
+    return rl.longitudinal(data, policy=policy, **roles | LINEAR)
+
+
+def mediated(data):
+    return rl.mediation(data, outcome="y", treatment="a", mediators=["x3"], covariates=["x0"], **LINEAR)
+
+
+def nested(data):
+    first = rl.Stage(lambda g, d: g(d.assign(a=0)), on="a")
+    second = rl.Stage(lambda g, d: g(d.assign(a=1)), on=["a", "x3"])
+    return dml(data, rl.Sequential([first, second]))
+
+
 KINDS = {
+    censored: ["Censoring at random", "Over time", "risk if treated", "Hanley, J. A."],
+    lambda data: censored(data, rl.TSM("a", 1), measure="rmst"): ["the mean time without cured = 1"],
+    lambda data: history(data, [1, 0]): ["set to 1, 0 in turn", "with a weight in period 1", "Díaz, I., Williams"],
+    lambda data: history(data, 1) - history(data, 0): ["mean − mean"],
+    lambda data: mediated(data)["indirect"]: ["natural indirect effect through 'x3'", "pure direct decomposition"],
+    nested: ["over 2 stages"],
     own_models: ["LinearRegression()", "3 folds", "2 random splits", "van der Laan, M. J."],
     rule: ["set by the rule “np.where(d.x0 > CUT, 1, 0)”", "As observed"],
     functional: ["where g is the regression of “y”"],
@@ -87,6 +114,13 @@ def test_it_says_what_was_run_and_its_code_gives_its_number(data, tmp_path, kind
     exec(code_in(report), namespace := {"data": data})
     assert namespace["fit"].estimate == pytest.approx(result.estimate)
     assert pd.read_csv(tmp_path / "r-estimates.csv").estimate[0] == pytest.approx(result.estimate)
+
+
+def test_a_set_of_results_shows_them_all(data, tmp_path):
+    words = words_in((parts := mediated(data)).report(tmp_path / "r.html"))
+    assert "The parts of the effect" in words and "No intermediate confounder" in words
+    found = pd.read_csv(tmp_path / "r-estimates.csv").set_index("group").estimate
+    assert found[list(parts)].tolist() == pytest.approx(parts.tidy().estimate.tolist())
 
 
 def test_it_holds_no_row_of_the_data(data, tmp_path):

@@ -97,6 +97,8 @@ def survival(
     for arm in stage.visited_arms:
         who = f"with {stage.regressors.label(arm)}" if stage.has_arms else "in the table"
         follow_up.require_followed(stage.arm[stage.rows.is_observed] == arm, who)
+    if stage.has_arms and not inputs.covariates:  # there is nothing to learn, and so nothing to overfit
+        cross_fitting = replace(cross_fitting, folds=1)
     analysis = Analysis(inputs, [stage], cross_fitting)
 
     fits: list[SurvivalFit] = []

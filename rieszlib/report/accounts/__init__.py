@@ -2,12 +2,22 @@
 
 from rieszlib.inference.fit import Fit
 from rieszlib.report.accounts.base import Account, Exhibit
+from rieszlib.report.accounts.censored import Censored
 from rieszlib.report.accounts.differences import Differences
+from rieszlib.report.accounts.histories import Histories
+from rieszlib.report.accounts.mechanisms import Mechanism
 from rieszlib.report.accounts.one_treatment import OneTreatment, Structural
 
 __all__ = ["Account", "Exhibit", "account_of"]
 
-ACCOUNTS: dict[str, type[Account]] = {"dml": OneTreatment, "structural": Structural, "did": Differences}
+ACCOUNTS: dict[str, type[Account]] = {
+    "dml": OneTreatment,
+    "structural": Structural,
+    "did": Differences,
+    "survival": Censored,
+    "longitudinal": Histories,
+    "mediation": Mechanism,
+}
 
 
 def account_of(fit: Fit, typed_policy: str = "") -> Account:

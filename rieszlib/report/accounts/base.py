@@ -95,6 +95,11 @@ class Account(ABC):
     def assumptions(self) -> list[Assumption]:
         """Apart from independence."""
 
+    @property
+    def weights_shown(self) -> str:
+        """A sentence, if the report shows only some of the weights."""
+        return ""
+
     def method(self) -> list[str]:
         """Sentences on what is particular to this design."""
         return []

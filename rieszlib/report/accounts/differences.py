@@ -21,6 +21,10 @@ class Differences(Account):
             f"the average effect on {self.measured} of the treatment in {quoted(self.treatment)}, over the treated rows"
         )
 
+    @property
+    def weights_shown(self) -> str:
+        return "These are the weights of the largest cohort's controls, in its first treated period."
+
     def assumptions(self) -> list[Assumption]:
         early = self.arguments["anticipation"]
         when = f"more than {early} period{'s' if early > 1 else ''} before" if early else "before"
@@ -37,14 +41,11 @@ class Differences(Account):
 
     def method(self) -> list[str]:
         shape = "repeated cross sections" if self.arguments["unit"] is None else "a panel"
-        sentences = [
+        return [
             f"We used doubly robust difference in differences on {shape}, for each cohort and period (Callaway and "
             "Sant'Anna 2021).",
             self.fit.title[self.fit.title.rindex("The controls are") :],
         ]
-        if self.covariates and self.arguments["riesz"] is None:
-            sentences.append("The controls' weights were balanced in a kernel's space (Hirshberg and Wager 2021).")
-        return sentences
 
     def exhibits(self, result: Any) -> list[Exhibit]:
         text = "The effect at each time since the treatment began."

@@ -44,7 +44,7 @@ class OneTreatment(Account):
         if (change := change_words(self.fit.estimand, self.typed_policy)) is None:
             return f"{self.fit.estimand.formula}, where g is the regression of {self.measured}{where}"
         if self.is_mean:
-            return f"{'' if self.is_chance else 'the mean of '}{self.measured} with {change}{where}"
+            return f"{'' if self.measured.startswith('the ') else 'the mean of '}{self.measured} with {change}{where}"
         if self.fit.measure is not Measure.DIFFERENCE:
             return f"the {self.fit.measure} for {self.measured}, of {change}{where}"
         return f"the average effect on {self.measured} of {change}{where}"
@@ -96,8 +96,8 @@ class OneTreatment(Account):
         text = "The first two lines are the adjusted risks, as shares of 1, and the others compare them."
         if not (e_values := result.e_value()).hasnans:
             text += (
-                " To explain the risk ratio away, a confounder would need a risk ratio of {:.2f} with both the "
-                "treatment and the outcome, and one of {:.2f} to bring its interval to 1. Those are the E-values."
+                " The E-value is {:.2f}: to explain the risk ratio away, a confounder would need at least that risk "
+                "ratio with both the treatment and the outcome. For the interval it is {:.2f}."
             ).format(*e_values)
         return [Exhibit("Each arm's risk", text, result.risks())]
 
