@@ -29,3 +29,30 @@ class Case:
             own = report.outcome(fit[part] if part else fit, truth) | {"oracle": self.oracles[part] - truth}
             figures |= {f"{part} {name}".strip(): value for name, value in own.items()}
         return figures
+
+
+def by_part(rows: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
+    """A line for each part of each row, whose scenario then names the part."""
+
+    def of(part: str) -> pd.DataFrame:
+        own = {f"{part} {name}": name for name in ("error", "std_error", "covers", "oracle")}
+        return rows.rename(columns=own).assign(scenario=rows["scenario"] + f": {part}")
+
+    return pd.concat(map(of, parts)).sort_index(kind="stable")
+
+
+def against_oracle(rows: pd.DataFrame) -> pd.Series:
+    ratio = report.rmse_ratio(rows["error"], rows["oracle"])
+    oracle = {"RMSE ÷ the oracle's": report.with_error(*ratio), "runs": len(rows)}
+    return pd.concat([report.performance(rows).drop("true SD"), pd.Series(oracle)])
+
+
+def headline(rows: pd.DataFrame) -> str:
+    by_design = rows.groupby("scenario", sort=False)
+    shares = by_design["covers"].apply(report.coverage)
+    ratios = by_design.apply(lambda each: report.rmse_ratio(each["error"], each["oracle"]), include_groups=False)
+    return (
+        f"**The default covers {rows['covers'].fillna(0).mean():.3f} on average, and at worst "
+        f"{report.with_error(*shares.min())},** on “{min(shares.index, key=shares.get)}”. Its RMSE is at worst "
+        f"{report.with_error(*ratios.max())} times the oracle's, on “{max(ratios.index, key=ratios.get)}”."
+    )

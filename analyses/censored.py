@@ -109,8 +109,27 @@ def on_a_grid(n: int, rng: np.random.Generator) -> Case:
     return case(X, a, times, laws, np.arange(1.0, 11), "risk", 0.08658 - 0.21469)
 
 
+def held_out(n: int, rng: np.random.Generator) -> Case:
+    """A wave and a step drive the treatment, the event and the censoring, and the arms' hazards cross."""
+    X = rng.normal(size=(n, 4))
+    curve = np.sin(2 * X[:, 0]) + (X[:, 1] > 0.5) - 0.3
+    a = rng.binomial(1, propensity := expit(0.8 * curve))
+    dropout = np.exp(0.6 * curve) / 2
+
+    def rate(a: Any, curve: Array = curve) -> Array:
+        return np.exp(0.7 * curve - 0.4 * a)
+
+    times = rng.exponential(1 / rate(a)) ** (1 / (1 + a / 2)), rng.exponential(1 / dropout)
+    laws = propensity, lambda t, a: np.exp(-rate(a) * t ** (1 + a / 2)), lambda t, a: np.exp(-dropout * t)
+    x0 = np.linspace(-7, 7, 1401)
+    curves, mass = np.add.outer([-0.3, 0.7], np.sin(2 * x0)), np.outer(ndtr([0.5, -0.5]), stats.norm.pdf(x0))
+    theta = np.average(np.exp(-rate(0, curves)) - np.exp(-rate(1, curves)), weights=mass)
+    return case(X, a, times, laws, _fine(1.0), "risk", float(theta))
+
+
 CASES: dict[str, Callable[[int, np.random.Generator], Case]] = {
     "type 1, risk": partial(type_1, "risk"),
     "type 2, RMST": partial(type_2, "rmst"),
     "on a grid": on_a_grid,
+    "held out": held_out,
 }

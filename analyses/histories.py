@@ -1,6 +1,7 @@
 """Designs with treatment histories. L1 and L2 are lmtp's, L3 is NestedRiesz's, and L4 is RieszCML's."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -128,10 +129,27 @@ def feedback(n: int, rng: np.random.Generator) -> Case:
     return case([{"l": l1, "a": a1}, {"l": l2, "a": a2}], y, 1, 7.75, oracle)
 
 
+def held_out(n: int, rng: np.random.Generator) -> Case:
+    """Waves in a covariate that treatment moves, a bowl in one that is fixed, and dropout."""
+    x, l1 = rng.uniform(-2, 2, n), rng.normal(size=n)
+    a1 = rng.binomial(1, first := expit(0.8 + np.cos(1.5 * l1) - 0.4 * x**2))
+    stays = rng.binomial(1, staying := expit(2 + np.cos(1.5 * l1)))
+    l2 = rng.normal(l1 / 2 + a1 / 2)
+    a2 = rng.binomial(1, second := expit(0.3 + a1 + np.cos(1.5 * l2) - 0.4 * x**2))
+    settled = 0.8 * np.cos(1.5 * l1) + x**2 / 2
+    y = rng.normal(settled + 0.8 * np.cos(1.5 * l2) + a1 / 2 + a2)
+    g = [settled + 1.5 + 0.8 * np.exp(-1.125) * np.cos(0.75 * l1 + 0.75), settled + 1.5 + 0.8 * np.cos(1.5 * l2)]
+    theta = 0.8 * np.exp(-1.125) + 2 / 3 + 1.5 + 0.8 * np.exp(-1.125 * 1.25) * np.cos(0.75)
+    oracle = _always_treated(g, y, [a1 * stays, a2], [first * staying, second])
+    whole = case([{"x": x, "l": l1, "a": a1}, {"x": x, "l": l2, "a": a2}], y, 1, theta, oracle)
+    return replace(whole, data=whole.data[np.r_[np.ones(n), stays] == 1])
+
+
 CASES: dict[str, Callable[[int, np.random.Generator], Case]] = {
     "L1": partial(doses, "L1"),
     "L2": partial(doses, "L2"),
     "L3, linear": nested_linear,
     "L3, nonlinear": nested_nonlinear,
     "L4": feedback,
+    "held out": held_out,
 }

@@ -113,9 +113,27 @@ def m3(n: int, rng: np.random.Generator) -> Case:
     return case(pd.DataFrame(X).add_prefix("x").assign(a=A, m=M, y=y), scores, (0.5, 0.181324))
 
 
+def held_out(n: int, rng: np.random.Generator) -> Case:
+    """A wave and a product confound all three, and the outcome is curved in the mediator."""
+    X = rng.normal(size=(n, 4))
+    curve = np.cos(2 * X[:, 0]) + X[:, 0] * X[:, 1] / 3
+    A = rng.binomial(1, propensity := expit(0.7 * curve))
+    M = rng.normal(0.6 * A + curve)
+    y = rng.normal(A + M / 2 + M**2 / 4 + curve)
+
+    def scores(a: int, b: int) -> Array:
+        own, other = 0.6 * a + curve, 0.6 * b + curve
+        g, mean = a + M / 2 + M**2 / 4 + curve, a + other / 2 + (other**2 + 1) / 4 + curve
+        ratio = np.exp(((M - own) ** 2 - (M - other) ** 2) / 2)
+        return mean + ((b == A) * (g - mean) + (a == A) * ratio * (y - g)) / _chance(propensity, A)
+
+    return case(pd.DataFrame(X).add_prefix("x").assign(a=A, m=M, y=y), scores, (1, 0.39 + 0.3 * np.exp(-2)))
+
+
 CASES: dict[str, Callable[[int, np.random.Generator], Case]] = {
     "M1, interventional": partial(m1, False),
     "M1, natural": partial(m1, True),
     "M2, interventional": partial(m2, False),
     "M3": m3,
+    "held out": held_out,
 }

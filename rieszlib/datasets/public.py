@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from rieszlib.data.files import read_table
+
 
 class DataUnavailable(OSError):
     """A data file is not on this machine and could not be downloaded."""
@@ -28,6 +30,11 @@ LALONDE_URL = GITHUB + "xuyiqing/lalonde/c179a80e397178185983c272e1c1105d7ca53bf
 RIESZ_URL = GITHUB + "victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f3c41fa/data/"
 CSDID_URL = GITHUB + "d2cml-ai/csdid/ca91c1fef4974bde0d973d7f4195328414130c92/data/"
 METRICS_URL = GITHUB + "CausalAIBook/MetricsMLNotebooks/bdf652a8cb18b4c85815330300e848ac8b7534c7/data/"
+CRAN_URL = GITHUB + "cran/causalweight/5dcd6d7b449480b5a893eab242f9259ca6862563/data/"
+JOB_CORPS_EXTRACTS = {  # the same table, as two files with an id
+    "jobcorps_covariates.csv": "c91b71525375c0d36a7c00e8c386bd8960373096d912ad27b8491aca4910e75b",
+    "jobcorps_outcomes.csv": "4dea205d632750d1d774e184e00c9e7d6dadb40e537cd9d5a61f0c46ce13cad1",
+}
 MINIMUM_WAGE_COLUMNS = ["id", "year", "G", "region", "emp0A01_BS", "pop", "annual_avg_pay"]
 MINIMUM_WAGE_EXTRACT = "a662d14741d7ad7ed7b03c6ec9393caf979cc58182a749143b6c75bdcfe370bd"  # of those columns alone
 SOURCES = {
@@ -38,6 +45,7 @@ SOURCES = {
         (LALONDE_URL, "psid_controls.dta", "7beebae8928035d6abf662b994ce77a4fbea7ae6575037ff94e92fe099b43e14"),
         (RIESZ_URL + "BHP/", "data_BHP2.csv", "9b70dcf97aa89bec57512a9a466e6709dd5593c2e3fe65f7230a3a71bed71348"),
         (CSDID_URL, "mpdta.csv", "2283bea1221a152420f98dfa20f633c5d054ea51d881115c8cd702a97bcd3167"),
+        (CRAN_URL, "JC.RData", "648193776d404c5f1a487722868bdcc4b58ae21e453ad4a066c409cfb8115e16"),
         (METRICS_URL, "minwage_data.csv", "d2a297af4de02bfaa991cdbcdc4fcdf860a0f56e3cf7647530c833c26ed782e5"),
     ]
 }
@@ -143,6 +151,19 @@ def load_mpdta() -> pd.DataFrame:
     ``countyreal`` is the county, ``first.treat`` its cohort or 0, and ``lemp`` and ``lpop`` are as above.
     """
     return pd.read_csv(_download("mpdta.csv"))
+
+
+def load_job_corps() -> pd.DataFrame:
+    """9,240 young people of the National Job Corps Study (Schochet et al. 2001), from R's causalweight.
+
+    ``trainy1`` and ``trainy2`` are training in the first two years, and ``earny4`` is weekly earnings in the fourth.
+    The columns from ``female`` to ``alcoholmis`` are from the start, and ``everwkdy1`` to ``health12mis`` after a year.
+    """
+    folder, url = _folder(), SOURCES["JC.RData"].url
+    if not folder or not all((folder / name).is_file() for name in JOB_CORPS_EXTRACTS):
+        return read_table(_download("JC.RData"))
+    paths = [_checked(folder / name, Source(url, digest)) for name, digest in JOB_CORPS_EXTRACTS.items()]
+    return pd.merge(*map(pd.read_csv, paths), on="id").drop(columns="id")
 
 
 def load_lalonde(controls: str = "nsw") -> pd.DataFrame:

@@ -100,7 +100,7 @@ class Inputs:
             )
         notes += notes_on_gaps(self.data[self.covariates])
         if dropped := int((~self.kept).sum()):
-            notes.append(f"{dropped:,} rows have a weight of zero and are left out.")
+            notes.append(f"{dropped:,} {self.noun} have a weight of zero and are left out.")
         return notes
 
 

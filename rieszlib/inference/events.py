@@ -61,8 +61,10 @@ class Events:
 
     @classmethod
     def in_outcome(cls, outcome: Array) -> Self | None:
-        """With the size of one event as each row's loading. None, if the outcome is an ordinary amount."""
+        """With the size of one event as each row's loading. None, if the outcome is an ordinary amount or constant."""
         seen = outcome[~np.isnan(outcome)]
+        if not np.ptp(seen):
+            return None
         at_low, at_high = np.mean(seen == seen.min()), np.mean(seen == seen.max())
         if max(at_low, at_high) < MOSTLY and not np.isclose(at_low + at_high, 1, rtol=1e-12):
             return None

@@ -62,7 +62,8 @@ def _default_weights(fit: Fit) -> list[str]:
     if fit.comparison is not None:
         sentences.append("For the representer, the stack learned the propensity, whose inverse was bounded.")
     if fit.design != "dml":
-        sentences.append("The weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
+        which = "The first stage's" if fit.design in ("longitudinal", "mediation") else "The"
+        sentences.append(f"{which} weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
     return sentences
 
 

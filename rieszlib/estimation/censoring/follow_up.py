@@ -120,7 +120,7 @@ def _kinds(events: pd.Series, cause: Any) -> tuple[Array, Array, str, list[str]]
     notes = []
     if others:
         notes.append(
-            f"The event is {name} = {show(cause)}, and {name} = {listing(others)} competes with it: whoever has that "
+            f"The code {listing(others)} of {name!r} competes with the event, which is {show(cause)}: whoever has it "
             "first never has the event. cause= chooses another."
         )
     return (events == cause).to_numpy(bool), events.isin(others).to_numpy(bool), f"{name} = {show(cause)}", notes

@@ -107,10 +107,9 @@ class Hazards:
         is_known = (position >= start) & (self.follow_up.has_any_event | (position >= last))
         return is_known / self.followed(np.minimum(position, last))
 
-    def _events(self, value: Array, count: int) -> Events | None:
+    def _events(self, value: Array, count: int) -> Events:
         """So that the interval allows for few of them."""
-        weights = self._inverse_chance(0, count) if count else np.zeros(len(value))
-        return Events(value, weights) if value.any() else None
+        return Events(value, self._inverse_chance(0, max(count, 1)))
 
     def notes(self) -> list[str]:
         share = np.mean(np.exp(-self.censoring.through(len(self.follow_up.grid))) < UNLIKELY)

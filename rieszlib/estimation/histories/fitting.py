@@ -2,6 +2,9 @@
 
 Each period's history holds the earlier ones, so αₜ is αₜ₋₁ times a representer of period t alone. That one is learned
 from everyone who is followed, and not only from the few who have kept to the policy.
+
+By default the first period's weights are balanced, and the later ones only scaled to their known mean: in simulations,
+balancing those as well added noise and removed little bias.
 """
 
 from collections.abc import Sequence
@@ -19,7 +22,6 @@ from rieszlib.core.diagnostics import Diagnosis, diagnose, spread_of_weights
 from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.passes import backward_pass, forward_pass
 from rieszlib.core.sampling.splitting import Split
-from rieszlib.data.table import listing, show
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.histories.stages import Period
@@ -57,9 +59,10 @@ def fit_periods(analysis: Analysis, periods: Sequence[Period], learners: Separat
         own = Representer(period.stage, target.weights[period.among], representer.previous[period.among], False)
         support = (own.previous[rows.unit] != 0) & (period.fits_policy[rows.unit] | ~rows.is_observed)
         alpha = support * own.previous[rows.unit] * ratios[position]
-        if learners.is_default_riesz:
-            outcome = regressions[position].nuisance.outcome[period.among]
-            alpha = Balancer(period.stage, outcome, split.for_g.seed)(own, alpha, support)
+        if learners.is_default_riesz and position == 0:
+            alpha = Balancer(period.stage, regressions[0].nuisance.outcome, split.for_g.seed)(own, alpha, support)
+        elif learners.is_default_riesz:
+            alpha *= own.C.sum() / (own.D @ alpha)
         diagnoses[period.label] = _diagnose(own, alpha, analysis, period)
         return Fitted.of_values(representer, period.lift(alpha))
 
@@ -85,7 +88,7 @@ def _events(periods: Sequence[Period], final: Array, clever_covariates: Sequence
 def _diagnose(representer: Representer, alpha: Array, analysis: Analysis, period: Period) -> Diagnosis:
     """With the weights of those who have one, as a single line."""
     whole = diagnose(representer, alpha, analysis.sampling.among(period.among))
-    has_weight, label = (representer.D > 0) & (alpha != 0), f"period {show(period.label)}"
+    has_weight, label = (representer.D > 0) & (alpha != 0), f"period {period.label}"
     spread = spread_of_weights(alpha[has_weight], representer.D[has_weight])
     weights = pd.DataFrame([{"followed": period.stage.n} | spread], [label])
     return replace(
@@ -96,14 +99,14 @@ def _diagnose(representer: Representer, alpha: Array, analysis: Analysis, period
     )
 
 
-def _joined(by_period: dict[object, Diagnosis]) -> Diagnosis:
+def _joined(by_period: dict[str, Diagnosis]) -> Diagnosis:
     parts = list(by_period.values())
     weights = pd.concat([each.weights for each in parts])
     is_thin = weights["effective size"] < np.maximum(THIN_SIZE, THIN_SHARE * weights["rows"])
     findings = {topic: text for each in parts for topic, text in each.findings.items() if topic == "balance"}
     if thin := list(compress(by_period, is_thin)):
         findings["overlap"] = (
-            f"Overlap is thin in the periods {listing(thin)}, "
+            f"Overlap is thin in the periods {', '.join(thin)}, "
             f"where the effective sample size falls to {weights['effective size'].min():,.0f}. Try fewer periods, or a "
             "policy that stays closer to the data."
         )

@@ -10,7 +10,7 @@ from rieszlib import from_r
 from rieszlib._types import Column
 from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.core.workers import one_core
-from rieszlib.data.table import show, suggest
+from rieszlib.data.table import suggest
 from rieszlib.estimands.base import describe
 from rieszlib.estimation.analysis import Analysis
 from rieszlib.estimation.estimators import require_method
@@ -88,12 +88,13 @@ def longitudinal(
     cross_fitting = CrossFitting.of(folds, repeats, False, random_state, n_jobs)
     roles = Roles(outcome, treatment, unit, time, covariates, measure == "risk", lags)
     histories = read(data, roles, cluster, strata, weights)
+    cross_fitting = histories.units.cross_fitting(cross_fitting)
     with one_core():
         periods = periods_of(histories, policy, cross_fitting.seed)
 
     analysis = Analysis(histories.inputs, [period.for_all for period in periods], cross_fitting, is_checked=True)
     what = f"The mean of {outcome} in" if measure == "mean" else f"The risk of {outcome} by the end of"
-    first, last = show(periods[0].label), show(periods[-1].label)
+    first, last = periods[0].label, periods[-1].label
     title = f"{what} period {last}, with {treatment} set to {_words(policy)} from period {first} on"
     return analysis.result(partial(fit_periods, analysis, periods, learners), measure, title, method, call)
 
@@ -102,5 +103,5 @@ def _words(policy: Any) -> str:
     if isinstance(policy, dict):
         policy = list(policy.values())
     if pd.api.types.is_list_like(policy):
-        return f"{', '.join(map(_words, policy))} in turn,"
+        return f"{', '.join(map(_words, policy))} in turn"
     return "what the policy gives" if callable(policy) else describe(policy)

@@ -1,14 +1,14 @@
 """From a long table to each period's units, with their histories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column, TooFewCovariates
-from rieszlib.data.table import as_table, column, complete_column, levels, listing, numbers, show
+from rieszlib.data.table import as_table, column, complete_column, levels, listing, numbers
 from rieszlib.estimation.inputs import Inputs, checked_covariates, require_outcome_varies
 from rieszlib.estimation.panels.periods import Periods
 from rieszlib.estimation.panels.units import ABSENT, Units
@@ -35,13 +35,18 @@ class Histories:
 
     roles: Roles
     data: pd.DataFrame
-    periods: Periods
+    units: Units
     row: Array  # of the table
     is_followed: Array  # whether the unit is at risk in the period, and its treatment known
     is_seen_through: Array  # and whether what came of the period is known too
     had_event: Array  # before the period
+    covariates: Sequence[Column]
     varying: Sequence[Column]  # those whose earlier values are part of the history, apart from the treatment
     inputs: Inputs  # of the first period, with the final outcome
+
+    @property
+    def periods(self) -> Periods:
+        return self.units.periods
 
     def __len__(self) -> int:
         return len(self.periods)
@@ -50,8 +55,8 @@ class Histories:
         """For those who are followed in a period: its treatment and covariates, and each earlier value as a lag."""
         roles, row = self.roles, self.row[self.is_followed[:, period]]
         columns = {}
-        for name in (roles.time, roles.treatment, *self.inputs.covariates):
-            is_fixed = name in self.inputs.covariates and name not in self.varying
+        for name in (roles.time, roles.treatment, *self.covariates):
+            is_fixed = name in self.covariates and name not in self.varying
             columns[name] = self.data[name].array.take(row[:, 0 if is_fixed else period])
         for lag in range(1, self.depth + 1):
             for name in (roles.treatment, *self.varying):
@@ -105,10 +110,11 @@ def read(table: Any, roles: Roles, cluster: Any, strata: Any, weights: Any) -> H
     kept = design.kept
     final = np.where(is_seen_through[:, -1], outcomes[:, -1], np.nan)
     notes = [*design.notes, *_on_dropout(is_followed[kept], is_seen_through[kept], has_treatment[kept])]
+    first = data[[roles.treatment, *covariates]].iloc[units.row[kept, 0]].reset_index(drop=True)
     inputs = Inputs(
-        data=data[[roles.treatment, *covariates]].iloc[units.row[kept, 0]].reset_index(drop=True),
+        data=first.assign(**{str(roles.outcome): final[kept]}),
         outcome=roles.outcome,
-        covariates=covariates,
+        covariates=[name for name in covariates if first[name].notna().any()],
         y=final[kept],
         sampling=design.sampling,
         index=units.labels,
@@ -119,9 +125,8 @@ def read(table: Any, roles: Roles, cluster: Any, strata: Any, weights: Any) -> H
         found=notes,
         noun="units",
     )
-    inputs = replace(inputs, data=inputs.data.assign(**{str(roles.outcome): inputs.y}))
-    by_unit = (each[kept] for each in (units.row, is_followed, is_seen_through, had_event))
-    return Histories(roles, data, periods, *by_unit, varying, inputs)  # type: ignore[arg-type, call-arg]
+    by_unit = units.row[kept], is_followed[kept], is_seen_through[kept], had_event[kept]
+    return Histories(roles, data, units, *by_unit, covariates, varying, inputs)
 
 
 def _checked_roles(data: pd.DataFrame, roles: Roles) -> list[Column]:
@@ -140,7 +145,7 @@ def _require_common_start(units: Units, is_present: Array, roles: Roles) -> None
     if not is_present.all():
         raise ValueError(
             f"{units.named(int(is_present.argmin()))} has no treatment in the first period, "
-            f"{show(units.periods.labels[0])}, and nor have {np.sum(~is_present) - 1:,} more. Count {roles.time!r} "
+            f"{units.periods.name(0)}, and nor have {np.sum(~is_present) - 1:,} more. Count {roles.time!r} "
             "from each unit's own start, or leave those units out."
         )
 

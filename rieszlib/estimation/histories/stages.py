@@ -13,7 +13,7 @@ from rieszlib._types import Array, Column
 from rieszlib.core.nuisances import Fitted, Member, Nuisance, Representer
 from rieszlib.core.sampling.design import Sampling
 from rieszlib.core.stages import Stage, Treatment
-from rieszlib.data.table import is_discrete, is_numeric, levels, listing, row_values, show, with_values
+from rieszlib.data.table import is_discrete, is_numeric, levels, listing, row_values, with_values
 from rieszlib.estimands import Functional
 from rieszlib.estimation.checks.positivity import require_doses_that_occur, require_positivity
 from rieszlib.estimation.histories.reading import Histories
@@ -24,7 +24,7 @@ type Rule = Callable[[pd.DataFrame], Any]
 
 @dataclass(frozen=True, eq=False)
 class Period:
-    label: Any
+    label: str
     among: Array  # the units that are followed in it
     stage: Stage  # on those, for the learners
     ended_with: Array  # for all units: the outcome of those who are no longer followed
@@ -56,7 +56,7 @@ def periods_of(histories: Histories, policy: Any, seed: int) -> list[Period]:
     treatment, periods = histories.roles.treatment, []
     on_policy = np.ones(len(histories.row), bool)
     for position, rule in enumerate(_rules(policy, histories)):
-        label, among = histories.periods.labels[position], histories.is_followed[:, position]
+        label, among = histories.periods.name(position), histories.is_followed[:, position]
         with _naming(label):
             if not np.any(among & on_policy):
                 raise ValueError("No one who kept to the policy is still followed. Use fewer periods.")
@@ -127,9 +127,9 @@ def _check(stage: Stage, sampling: Sampling, seed: int) -> None:
 
 
 @contextmanager
-def _naming(period: Any) -> Iterator[None]:
+def _naming(period: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
         message = str(error).replace("m failed on", "The policy failed on").replace("m sets", "The policy sets")
-        raise ValueError(f"In period {show(period)}, of those who have kept to the policy: {message}") from error
+        raise ValueError(f"In period {period}, of those who have kept to the policy: {message}") from error

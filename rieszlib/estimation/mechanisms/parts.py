@@ -7,7 +7,8 @@ whose mediators the direct effect holds fixed. With the control arm as the refer
     indirect = θ(1, 1) − θ(1, 0)       stage 1 contrasts the arms, and stage 2 sets A = 1
 
 Each regresses its own contrast, which is steadier than a difference of regressions. The representer of θ(1, 0) is
-1 / P(A = 0 | X) times the odds P(A = 0 | M, X) / P(A = 1 | M, X), so no density is fitted.
+1 / P(A = 0 | X) times the odds P(A = 0 | M, X) / P(A = 1 | M, X), so no density is fitted. Only stage 1 is
+balanced: in simulations, balancing stage 2 as well added both noise and bias to the indirect effect.
 """
 
 from collections.abc import Sequence
@@ -101,7 +102,6 @@ def fit_parts(mechanism: Mechanism, learners: Separate, split: Split) -> dict[st
         roles = mechanism.intermediates, mechanism.mediators, {sign: mechanism.level(sign) for sign in (1, -1)}
         intermediates = Intermediates.fitted(first, second, *roles, weights, learners, split)
         factor *= intermediates.ratio
-    balancer = Balancer(second, y, split.for_g.seed) if learners.is_default_riesz else None
 
     def fit_part(part: str) -> Repeat:
         stages = [_one_arm(first, reference), second] if part == "direct" else [first, _one_arm(second, -reference)]
@@ -113,14 +113,12 @@ def fit_parts(mechanism: Mechanism, learners: Separate, split: Split) -> dict[st
         def fit_representer(representer: Representer) -> Fitted:
             if representer.is_first:
                 values = alpha.held_out * (reference * (_signs(first) == reference) if part == "direct" else 1)
-                if balancer:
+                if learners.is_default_riesz:
                     values = Balancer(first, pseudo_outcome, split.for_g.seed)(representer, values)
                 return Fitted.of_values(representer, values)
             by_sign = in_stage_two[part]
             values = factor * sum((_signs(second) == sign) * by_sign[sign][second.rows.unit] for sign in by_sign)
-            return Fitted.of_values(
-                representer, balancer(representer, values) if balancer and not intermediates else values
-            )
+            return Fitted.of_values(representer, values)
 
         target = Target(stages, y, weights)
         representers = forward_pass(target, fit_representer)

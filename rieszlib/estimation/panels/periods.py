@@ -43,6 +43,10 @@ class Periods:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def name(self, position: int) -> str:
+        """For a sentence."""
+        return str(self.labels[position]).removesuffix(" 00:00:00")
+
     def position(self, values: pd.Series) -> Array:
         """Each value's among the periods, or −1."""
         codes, distinct = pd.factorize(values)

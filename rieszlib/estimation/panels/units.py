@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array
+from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.data.encoding import check_size
 from rieszlib.data.table import show
 from rieszlib.estimation.panels.periods import Periods
@@ -48,6 +49,12 @@ class Units:
                 "must be the same in all of a unit's rows."
             )
         return values.iloc[self.first_row].reset_index(drop=True)
+
+    def cross_fitting(self, given: CrossFitting) -> CrossFitting:
+        """A fold label for each row of the table is read from each unit's first."""
+        if np.shape(given.folds) != self.unit.shape:
+            return given
+        return replace(given, folds=np.asarray(given.folds)[self.first_row])
 
     def design(self, data: pd.DataFrame, cluster: Any, strata: Any, weights: Any) -> Sampled:
         def of_units(given: Any, role: str) -> pd.Series:
