@@ -3,8 +3,10 @@ root: index
 parts:
   - caption: Start here
     chapters:
+      - file: installing
       - file: first-analysis
       - file: report
+      - file: manuscript
       - file: from-r
   - caption: Chapters
     numbered: 1
@@ -32,6 +34,9 @@ parts:
       - file: studies/coverage
       - file: studies/inference
       - file: studies/panels
+      - file: studies/survival
+      - file: studies/longitudinal
+      - file: studies/mediation
       - file: studies/speed
       - file: studies/ihdp
       - file: studies/gasoline
@@ -51,6 +56,9 @@ parts:
       - file: choosing
       - file: panels
       - file: populations
+      - file: survival
+      - file: longitudinal
+      - file: mediation
       - file: troubleshooting
       - file: inputs
       - file: related

@@ -38,6 +38,24 @@ for (design in list(list(cluster = c("clinic", "week")), list(cluster = "clinic"
   stopifnot(abs(carried$estimate - 1) < 0.4)
 }
 stopifnot(identical(rownames(fit$by(function(d) d$age > 40 & !is.na(d$age))), c("False", "True")))
+
+quick <- list(regression = rl$RieszLinear(degree = 1), riesz = rl$RieszLinear(degree = 1))
+panel$dose <- rnorm(240)
+panel$y <- panel$dose + rnorm(240, sd = 0.1)
+more <- list(panel, outcome = "y", treatment = "dose", unit = "state", time = "day", covariates = "size", lags = 0)
+under <- function(policy) do.call(rl$longitudinal, c(more, quick, policy = policy))
+stopifnot(abs((under(function(d) d$dose + 0.1) - under(function(d) d$dose))$estimate - 0.1) < 0.03)
+trial <- data.frame(a = rep(0:1, 200), died = TRUE, days = rexp(400))
+trial$m <- rnorm(400, trial$a)
+trial$y <- rnorm(400, trial$m)
+risk <- rl$survival(trial, time = "days", event = "died", estimand = rl$TSM("a", 1), covariates = list(), horizon = 1)
+stopifnot(isTRUE(all.equal(risk$curve(c(0.5, 1))$tidy()$estimate, ecdf(trial$days[trial$a == 1])(c(0.5, 1)))))
+parts <- do.call(rl$mediation, c(list(trial, outcome = "y", treatment = "a", mediators = "m", covariates = list()), quick))
+stopifnot(abs(parts["indirect"]$estimate - 1) < 0.4, identical(rownames(parts$tidy()), c("direct", "indirect", "total")))
+stages <- list(rl$Stage(function(g, d) g(transform(d, a = 0)), on = "a"),
+               rl$Stage(function(g, d) g(transform(d, a = 1)), on = c("a", "m")))
+crossed <- do.call(rl$dml, c(list(trial, outcome = "y", covariates = list(), estimand = rl$Sequential(stages)), quick))
+stopifnot(abs(crossed$estimate) < 0.5, is.data.frame(rl$table(list(Crossed = crossed))$to_frame()))
 """
 
 
