@@ -84,6 +84,20 @@ def test_gaps_in_the_outcome_groups_and_tmle(data):
         assert found == pytest.approx(natural(gaps[gaps.x == x], 1, 1) - natural(gaps[gaps.x == x], 1, 0))
 
 
+@pytest.mark.parametrize("wrong", [{}, {"regression": DummyRegressor()}], ids=["both right", "g wrong"])
+def test_gaps_in_a_mediator(data, wrong):
+    gaps = data.assign(m=data.m.mask(np.random.default_rng(0).random(len(data)) < 0.3 * (data.x + data.a)))
+    parts = fit(gaps, **SATURATED | wrong)
+    assert parts["indirect"].estimate == pytest.approx(natural(gaps, 1, 1) - natural(gaps, 1, 0))
+    assert "rows lack one of 'm'" in parts["total"].notes[0]
+
+
+def test_mediators_that_overlap_little_are_noted(data):
+    far_apart = data.assign(m=np.random.default_rng(0).normal(2.5 * data.a))
+    assert "mediators overlap little" in " ".join(fit(far_apart, **LINEAR)["direct"].notes)
+    assert not fit(data, **LINEAR)["direct"].notes
+
+
 def test_interventional_effects_are_their_formula_and_not_the_natural_ones(data):
     parts = fit(data, intermediates="z", **SATURATED)
     never, between, always = (interventional(data, *arms) for arms in ((0, 0), (1, 0), (1, 1)))
@@ -112,7 +126,6 @@ def test_the_default_with_several_mediators_of_any_type():
     [
         (lambda d: d, {"mediators": []}, "at least one"),
         (lambda d: d, {"mediators": "x"}, "is also a covariate"),
-        (lambda d: d.assign(m=d.m.mask(d.index < 4)), {}, "missing in 4 rows"),
         (lambda d: d.assign(m=d.a), {}, "'m'"),
         (lambda d: d, {"decomposition": "pure"}, "no decomposition"),
     ],

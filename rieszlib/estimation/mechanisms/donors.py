@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from rieszlib._types import Array, Column
 from rieszlib.core.nuisances import Fitted, OutcomeRegression, held_out_values
-from rieszlib.core.rows import StackedRows
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.core.sampling.splitting import Split
 from rieszlib.core.score import Correction
@@ -22,6 +22,7 @@ from rieszlib.core.stages import Stage
 from rieszlib.data.scaling import standardised
 from rieszlib.data.table import with_values
 from rieszlib.estimands import Terms
+from rieszlib.estimation.mechanisms.stages import SIGNS, Mechanism, in_arm, signs
 from rieszlib.estimation.routes import Separate
 
 DRAWS = 12  # for each unit: their noise adds a twelfth to the variance of its part of the score
@@ -35,104 +36,83 @@ type Donors = dict[int, Array]  # by the arm's sign: draws by units
 
 @dataclass(frozen=True, eq=False)
 class Intermediates:
-    stage: Stage  # of the outcome
-    confounders: Sequence[Column]
-    mediators: Sequence[Column]
-    levels: Mapping[int, Any]  # of the treatment, by their signs
+    mechanism: Mechanism
     for_confounders: Donors
     for_mediators: Donors
     folds: Folds
-    ratio: Array  # p(Z | A, X) / p(Z | A, M, X), on the stacked rows
+    ratio: Array  # p(Z | A, X) / p(Z | A, M, X), on stage 2's stacked rows
 
     @classmethod
-    def fitted(
-        cls,
-        first: Stage,
-        second: Stage,
-        confounders: Sequence[Column],
-        mediators: Sequence[Column],
-        levels: Mapping[int, Any],
-        weights: Array,
-        learners: Separate,
-        split: Split,
-    ) -> Self:
-        rng = np.random.default_rng(split.for_g.seed)
-        treatment = second.rows.data[second.regressors.treatments[0]]
-        members = {sign: (treatment == level).to_numpy(bool) for sign, level in levels.items()}
+    def fitted(cls, mechanism: Mechanism, learners: Separate, split: Split) -> Self:
+        first, rng = mechanism.of_covariates, np.random.default_rng(split.for_g.seed)
+
+        def predicted(values: Array) -> Array:
+            regression = OutcomeRegression.of(first, mechanism.inputs.sampling.weights, values)
+            return learners.regression.cross_fit(regression, split.for_g).held_out
 
         def donors(names: Sequence[Column]) -> Donors:
-            predicted = [
-                learners.regression.cross_fit(OutcomeRegression.of(first, weights, values), split.for_g).held_out
-                for values in _directions(second, names).T
-            ]
-            found = {}
-            for sign, inside in members.items():
-                at_level = first.arm == first.arm[first.rows.is_observed][inside][0]
-                by_unit = [np.bincount(first.rows.unit, at_level * each, first.n) for each in predicted]
-                found[sign] = _drawn(np.column_stack(by_unit), inside, rng)
-            return found
+            fits = [predicted(values) for values in _directions(mechanism.of_outcome, names).T]
+            in_each = {sign: np.column_stack([in_arm(first, each, sign) for each in fits]) for sign in SIGNS}
+            return {sign: _drawn(in_each[sign], mechanism.members(sign), rng) for sign in SIGNS}
 
-        draft = cls(
-            second, confounders, mediators, levels, donors(confounders), donors(mediators), split.for_g, np.ones(0)
-        )
-        return replace(draft, ratio=draft._learned_ratio(members[1], weights, learners, split.for_alpha))
-
-    def _rows(self, sign: int | None, for_confounders: Array | None, for_mediators: Array | None = None) -> StackedRows:
-        """Each unit in an arm or in its own, with some donors' values in place of its own."""
-        data, regressors = self.stage.rows.data, self.stage.regressors
-        changes: dict[Column, Any] = {} if sign is None else {regressors.treatments[0]: self.levels[sign]}
-        for names, donor in ((self.confounders, for_confounders), (self.mediators, for_mediators)):
-            changes |= {} if donor is None else {name: data[name].array.take(donor) for name in names}
-        return regressors.observed_rows(with_values(data[regressors.columns], changes))
-
-    def _mean_g(self, g: Fitted, sign: int, draws_confounders: bool, mediators_of: int | None = None) -> Array:
-        """Over the draws, in one arm."""
-        total = np.zeros(self.stage.n)
-        for draw in range(DRAWS):
-            for_confounders = self.for_confounders[sign][draw] if draws_confounders else None
-            for_mediators = None if mediators_of is None else self.for_mediators[mediators_of][draw]
-            total += held_out_values(g.model, self._rows(sign, for_confounders, for_mediators), self.folds)
-        return total / DRAWS
+        for_confounders, for_mediators = donors(mechanism.intermediates), donors(mechanism.mediators)
+        ratio = _learned_ratio(mechanism, for_confounders, learners, split.for_alpha)
+        return cls(mechanism, for_confounders, for_mediators, split.for_g, ratio)
 
     def averaged(self, stage: Stage, g: Fitted) -> Stage:
         """A stage whose m(g) is its own, with Z drawn anew in each arm. The change stands in its offset."""
-        arm_weights = np.bincount(stage.arm, stage.point_weights) / stage.n
-        own_arm, treatment = stage.arm[stage.rows.is_observed], stage.rows.data[stage.regressors.treatments[0]]
-        drawn = np.zeros(stage.n)
-        for sign, level in self.levels.items():
-            if weight := arm_weights[own_arm[(treatment == level).to_numpy(bool).argmax()]]:
-                drawn += weight * self._mean_g(g, sign, draws_confounders=True)
+        arm_signs = signs(self.mechanism.of_outcome)
+        weights = {sign: stage.point_weights[arm_signs == sign].sum() / stage.n for sign in SIGNS}
+        drawn = sum(weight * self._mean_g(g, sign, True) for sign, weight in weights.items() if weight)
         return replace(stage, terms=replace(stage.terms, offset=drawn - stage.m(g.held_out)))
 
-    def correction(self, part: str, reference: int, own: Mapping[int, Array], g: Fitted) -> Correction:
+    def correction(self, is_direct: bool, own: Mapping[int, Array], g: Fitted) -> Correction:
         """For the donors' law of Z: each unit's own Z against the drawn ones. ``own`` is its weight in each arm."""
-        treatment = self.stage.rows.data[self.stage.regressors.treatments[0]]
+        reference = self.mechanism.reference
 
         def surprise(sign: int, mediators_of: int) -> Array:
             return self._mean_g(g, sign, False, mediators_of) - self._mean_g(g, sign, True, mediators_of)
 
-        clever_covariate, residual = np.zeros((2, self.stage.n))
-        for sign in (1, -1) if part == "direct" else (-reference,):
-            inside = (treatment == self.levels[sign]).to_numpy(bool)
-            values = surprise(sign, reference) if part == "direct" else surprise(sign, sign) - surprise(sign, reference)
+        clever_covariate, residual = np.zeros((2, len(own[reference])))
+        for sign in SIGNS if is_direct else (-reference,):
+            inside = self.mechanism.members(sign)
+            values = surprise(sign, reference) if is_direct else surprise(sign, sign) - surprise(sign, reference)
             clever_covariate += inside * sign * own[sign]
             residual += inside * values
         return Correction(clever_covariate, residual)
 
-    def _learned_ratio(self, is_treated: Array, weights: Array, learners: Separate, folds: Folds) -> Array:
-        """The odds that a row has a donor's Z, and not its own."""
-        stage, n = self.stage, self.stage.n
-        donor = np.where(is_treated, self.for_confounders[1][0], self.for_confounders[-1][0])
-        unit, is_drawn = np.tile(np.arange(n), 2), np.repeat([0.0, 1.0], n)
-        table = stage.rows.data[stage.regressors.columns].iloc[unit]
-        drawn = {name: stage.rows.data[name].array.take(np.r_[np.arange(n), donor]) for name in self.confounders}
-        rows = stage.regressors.observed_rows(with_values(table.reset_index(drop=True), drawn))
-        both = Stage(rows, stage.regressors, np.zeros(2 * n), np.ones(2 * n, bool), stage.treatment, Terms([]))
-        model = learners.regression.cross_fit(
-            OutcomeRegression.of(both, weights[unit], is_drawn), folds.among(unit)
-        ).model
-        chance = np.clip(held_out_values(model, stage.rows, folds), 1 / (1 + MAX_RATIO), MAX_RATIO / (1 + MAX_RATIO))
-        return chance / (1 - chance)
+    def _mean_g(self, g: Fitted, sign: int, draws_confounders: bool, mediators_of: int | None = None) -> Array:
+        """For each unit in one arm, over the draws of some donors' values in place of its own."""
+        mechanism, stage = self.mechanism, self.mechanism.of_outcome
+        data, total = stage.rows.data[stage.regressors.columns], np.zeros(stage.n)
+        for draw in range(DRAWS):
+            changes = {mechanism.contrast.treatment: mechanism.level(sign)}
+            if draws_confounders:
+                changes |= _values_of(data, mechanism.intermediates, self.for_confounders[sign][draw])
+            if mediators_of is not None:
+                changes |= _values_of(data, mechanism.mediators, self.for_mediators[mediators_of][draw])
+            total += held_out_values(g.model, stage.regressors.observed_rows(with_values(data, changes)), self.folds)
+        return total / DRAWS
+
+
+def _values_of(data: pd.DataFrame, names: Sequence[Column], units: Array) -> dict[Column, Any]:
+    return {name: data[name].array.take(units) for name in names}
+
+
+def _learned_ratio(mechanism: Mechanism, donors: Donors, learners: Separate, folds: Folds) -> Array:
+    """The odds that a row has a donor's Z, and not its own."""
+    stage, n = mechanism.of_outcome, mechanism.of_outcome.n
+    data, donor = stage.rows.data[stage.regressors.columns], np.where(mechanism.members(1), donors[1][0], donors[-1][0])
+    unit, is_drawn = np.tile(np.arange(n), 2), np.repeat([0.0, 1.0], n)
+    confounders = _values_of(data, mechanism.intermediates, np.r_[np.arange(n), donor])
+    rows = stage.regressors.observed_rows(with_values(data.iloc[unit].reset_index(drop=True), confounders))
+
+    in_an_arm = mechanism.members(1) | mechanism.members(-1)
+    both = Stage(rows, stage.regressors, np.zeros(2 * n), in_an_arm[unit], stage.treatment, Terms([]))
+    regression = OutcomeRegression.of(both, mechanism.inputs.sampling.weights[unit], is_drawn)
+    chance = held_out_values(learners.regression.cross_fit(regression, folds.among(unit)).model, stage.rows, folds)
+    chance = np.clip(chance, 1 / (1 + MAX_RATIO), MAX_RATIO / (1 + MAX_RATIO))
+    return chance / (1 - chance)
 
 
 def _directions(stage: Stage, names: Sequence[Column]) -> Array:

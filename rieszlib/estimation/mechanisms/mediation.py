@@ -1,20 +1,23 @@
 """The entry point for mediation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rieszlib import from_r
-from rieszlib._types import Column
+from rieszlib._types import Array, Column
 from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.data.table import as_table, column, listing, show, suggest
 from rieszlib.estimands import ATE
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.estimators import require_method
 from rieszlib.estimation.inputs import Inputs
-from rieszlib.estimation.mechanisms.parts import PARTS, Mechanism, fit_parts
+from rieszlib.estimation.mechanisms.parts import PARTS, fit_parts
+from rieszlib.estimation.mechanisms.stages import Mechanism
 from rieszlib.estimation.routes import separate_learners
 from rieszlib.results.sets import Results
 
@@ -79,9 +82,10 @@ def mediation(
     inputs = Inputs.check(data, outcome, covariates, cluster, weights, strata)
     inputs.require_distinct([treatment])
     mediators, intermediates = _after_treatment(inputs, treatment, mediators, intermediates)
+    inputs, has_mediators = _with_gaps_set_aside(inputs, [*mediators, *intermediates])
 
     contrast = ATE(treatment, treated, control).bind(as_table(inputs.data))
-    mechanism = Mechanism(inputs, contrast, mediators, intermediates, REFERENCE_SIGNS[decomposition])
+    mechanism = Mechanism(inputs, contrast, mediators, intermediates, has_mediators, REFERENCE_SIGNS[decomposition])
     analysis = Analysis(inputs, [mechanism.of_covariates, mechanism.of_outcome], cross_fitting)
     fitted: dict[int, dict[str, Repeat]] = {}
 
@@ -113,18 +117,29 @@ def _after_treatment(inputs: Inputs, treatment: Column, *given: Any) -> list[lis
                 raise ValueError(f"The {role} {name!r} is the same in every row. It must vary.")
             if name in taken:
                 raise ValueError(f"The {role} {name!r} is also {taken[name]}. Give each column one role.")
-            if count := int(inputs.data[name][inputs.has_outcome].isna().sum()):
-                raise ValueError(
-                    f"The {role} {name!r} is missing in {count:,} rows that have an outcome. Fill it in, or set their "
-                    "outcomes to missing too and list what predicts the gaps in covariates."
-                )
             taken[name] = f"a {role}"
     return lists
 
 
+def _with_gaps_set_aside(inputs: Inputs, names: Sequence[Column]) -> tuple[Inputs, Array]:
+    """A row that lacks a mediator counts as lacking its outcome too. Its gaps are filled, so that they encode."""
+    is_whole = inputs.data[list(names)].notna().all(axis=1).to_numpy()
+    if is_whole.all():
+        return inputs, is_whole
+    data = inputs.data.copy(deep=False)
+    for name in names:
+        data[name] = data[name].ffill().bfill()
+    note = (
+        f"{np.sum(~is_whole):,} rows lack one of {listing(names)}. Their outcomes are not used, and they are adjusted "
+        "for as missing at random, given the treatment and the covariates."
+    )
+    y = np.where(is_whole, inputs.y, np.nan)
+    return replace(inputs, data=data, y=y, needs_outcome=is_whole, found=[*inputs.found, note]), is_whole
+
+
 def _titles(mechanism: Mechanism, outcome: Column) -> dict[str, str]:
     contrast, through = mechanism.contrast, listing(mechanism.mediators)
-    reference, other = (show(mechanism.level(sign * mechanism.reference_sign)) for sign in (1, -1))
+    reference, other = (show(mechanism.level(sign * mechanism.reference)) for sign in (1, -1))
     kind = "interventional" if mechanism.intermediates else "natural"
     effect = f"effect on {outcome} of {contrast.treatment} = {show(contrast.treated)} against {show(contrast.control)}"
     held = "drawn" if mechanism.intermediates else "held"

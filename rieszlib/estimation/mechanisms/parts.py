@@ -11,28 +11,26 @@ Each regresses its own contrast, which is steadier than a difference of regressi
 balanced: in simulations, balancing stage 2 as well added both noise and bias to the indirect effect.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import call
-from typing import Any
+from typing import Self
 
 import numpy as np
 
-from rieszlib._types import Array, Column
+from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
 from rieszlib.core.balancing.stages import Balancer
+from rieszlib.core.diagnostics import THIN_SHARE, spread_of_weights
 from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.passes import forward_pass
 from rieszlib.core.sampling.splitting import Split
-from rieszlib.core.stages import Stage, Target, mean_share
-from rieszlib.estimands import ATE, ATT, Estimand
+from rieszlib.core.stages import Target, mean_share
 from rieszlib.estimation.analysis import Repeat
 from rieszlib.estimation.estimators import scores
-from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.mechanisms.donors import Intermediates
+from rieszlib.estimation.mechanisms.stages import SIGNS, Mechanism, in_arm, one_arm, signs
 from rieszlib.estimation.routes import Separate
-from rieszlib.estimation.stages import terms_of
 from rieszlib.estimation.thin_overlap import Inflation
 from rieszlib.inference.stage_fit import StageFit
 from rieszlib.learners.inverse_propensity.selection import floor_for_chance
@@ -40,113 +38,109 @@ from rieszlib.learners.inverse_propensity.selection import floor_for_chance
 PARTS = ("direct", "indirect", "total")
 
 
-@dataclass(frozen=True, eq=False)
-class Mechanism:
-    inputs: Inputs
-    contrast: ATE  # bound
-    mediators: Sequence[Column]
-    intermediates: Sequence[Column]  # confounders of the mediators that the treatment affects
-    reference_sign: int  # of the reference arm in the contrast
-
-    def _stage(self, estimand: Estimand, also: Sequence[Column], has_outcome: Array | None = None) -> Stage:
-        data = self.inputs.data
-        known = np.ones(len(data), bool) if has_outcome is None else has_outcome
-        return Stage.build(data, [*also, *self.inputs.covariates], terms_of(estimand, data, 0), known, estimand)
-
-    @cached_property
-    def of_covariates(self) -> Stage:
-        return self._stage(self.contrast, [])
-
-    @cached_property
-    def of_outcome(self) -> Stage:
-        return self._stage(self.contrast, [*self.intermediates, *self.mediators], self.inputs.has_outcome)
-
-    @cached_property
-    def of_mediators(self) -> Stage:
-        """Its representer, on the other arm, is the odds of the reference arm."""
-        reference, other = (self.contrast.treated, self.contrast.control)[:: self.reference_sign]
-        return self._stage(ATT(self.contrast.treatment, reference, other), self.mediators)
-
-    def level(self, sign: int) -> Any:
-        return self.contrast.treated if sign > 0 else self.contrast.control
-
-
 def fit_parts(mechanism: Mechanism, learners: Separate, split: Split) -> dict[str, Repeat]:
-    first, second, sampling = mechanism.of_covariates, mechanism.of_outcome, mechanism.inputs.sampling
-    weights, y, reference = sampling.weights, mechanism.inputs.y, mechanism.reference_sign
-
-    def regress(stage: Stage, outcome: Array) -> Fitted:
-        return learners.regression.cross_fit(OutcomeRegression.of(stage, weights, outcome), split.for_g)
-
-    def represent(stage: Stage) -> Fitted:
-        return learners.riesz.cross_fit(Representer.first(stage, weights), split.for_alpha)
-
-    tasks = [partial(regress, second, y), partial(represent, first), partial(represent, mechanism.of_mediators)]
-    g, alpha, odds = split.for_g.map(call, tasks)
-
-    # For each unit, the weight that it would have in each arm; and in the other arm, with the reference's mediators.
-    own = {sign: sign * _in_arm(first, alpha.held_out, sign) for sign in (1, -1)}
-    crossed = (
-        -own[reference] * mean_share(odds.nuisance.stage, weights) * _in_arm(mechanism.of_mediators, odds.held_out, -1)
-    )
-    in_stage_two = {  # by part, and by the arm's sign
-        "direct": {reference: reference * own[reference], -reference: -reference * crossed},
-        "indirect": {reference: 0 * crossed, -reference: reference * (crossed - own[-reference])},
-    }
-    factor = np.ones(len(second.rows))
-    if not second.has_outcome.all():
-        seen = regress(replace(second, has_outcome=np.ones(second.n, bool)), second.has_outcome.astype(float)).held_out
-        factor /= np.maximum(seen, floor_for_chance(second.has_outcome.mean(), second.n))
-    intermediates = None
-    if mechanism.intermediates:
-        roles = mechanism.intermediates, mechanism.mediators, {sign: mechanism.level(sign) for sign in (1, -1)}
-        intermediates = Intermediates.fitted(first, second, *roles, weights, learners, split)
-        factor *= intermediates.ratio
-
-    def fit_part(part: str) -> Repeat:
-        stages = [_one_arm(first, reference), second] if part == "direct" else [first, _one_arm(second, -reference)]
-        if intermediates:  # stage 2's functional is then an average over donors, which stands in its offset
-            stages[1] = intermediates.averaged(stages[1], g)
-        pseudo_outcome = stages[1].pseudo_outcome(g.held_out)
-        regressions = [regress(first, pseudo_outcome), g]
-
-        def fit_representer(representer: Representer) -> Fitted:
-            if representer.is_first:
-                values = alpha.held_out * (reference * (_signs(first) == reference) if part == "direct" else 1)
-                if learners.is_default_riesz:
-                    values = Balancer(first, pseudo_outcome, split.for_g.seed)(representer, values)
-                return Fitted.of_values(representer, values)
-            by_sign = in_stage_two[part]
-            values = factor * sum((_signs(second) == sign) * by_sign[sign][second.rows.unit] for sign in by_sign)
-            return Fitted.of_values(representer, values)
-
-        target = Target(stages, y, weights)
-        representers = forward_pass(target, fit_representer)
-        absorbers = {stage: Absorber(stage, sampling) for stage in stages}
-        found = scores(target, regressions, representers, absorbers, [Inflation(), Inflation()])
-        if intermediates:
-            found = found.corrected(intermediates.correction(part, reference, own, g))
-        fits = [
-            StageFit.of_values(*each)
-            for each in zip(stages, (f.held_out for f in regressions), (f.held_out for f in representers), strict=True)
-        ]
-        return Repeat(found, fits, alpha.held_out, [*alpha.notes, *odds.notes, *g.notes])
-
-    direct, indirect = split.for_g.map(fit_part, PARTS[:2])
+    shared = SharedFits.of(mechanism, learners, split)
+    direct, indirect = split.for_g.map(shared.part, (True, False))
     total = replace(direct, scores=direct.scores.plus(indirect.scores), stages=[])
     return dict(zip(PARTS, (direct, indirect, total), strict=True))
 
 
-def _signs(stage: Stage) -> Array:
-    """For each stacked row of a contrast: 1 in the treated arm, −1 in the control arm, and 0 in any other."""
-    return np.sign(np.bincount(stage.arm, stage.point_weights))[stage.arm]
+@dataclass(frozen=True, eq=False)
+class SharedFits:
+    """Those that both parts need, on one split into folds."""
 
+    mechanism: Mechanism
+    learners: Separate
+    split: Split
+    g: Fitted  # of the outcome
+    alpha: Fitted  # of the contrast, given the covariates
+    odds: Fitted  # of the reference arm, given the mediators too
+    chance_of_outcome: Array  # on stage 2's stacked rows
+    intermediates: Intermediates | None
 
-def _in_arm(stage: Stage, values: Array, sign: int) -> Array:
-    """For each unit, its stacked row's value in one arm of a contrast."""
-    return np.bincount(stage.rows.unit, values * (_signs(stage) == sign), stage.n)
+    @classmethod
+    def of(cls, mechanism: Mechanism, learners: Separate, split: Split) -> Self:
+        second, weights = mechanism.of_outcome, mechanism.inputs.sampling.weights
+        tasks = [
+            partial(
+                learners.regression.cross_fit, OutcomeRegression.of(second, weights, mechanism.inputs.y), split.for_g
+            ),
+            partial(learners.riesz.cross_fit, Representer.first(mechanism.of_covariates, weights), split.for_alpha),
+            partial(
+                learners.riesz.cross_fit,
+                Representer.first(mechanism.of_mediators, mechanism.weights_with_mediators),
+                split.for_alpha,
+            ),
+        ]
+        g, alpha, odds = split.for_g.map(call, tasks)
 
+        chance = np.ones(len(second.rows))
+        if not (has_outcome := second.has_outcome[mechanism.has_mediators]).all():
+            given_mediators = replace(second, has_outcome=mechanism.has_mediators)
+            response = OutcomeRegression.of(given_mediators, weights, second.has_outcome.astype(float))
+            learned = learners.regression.cross_fit(response, split.for_alpha).held_out
+            chance = np.maximum(learned, floor_for_chance(has_outcome.mean(), len(has_outcome)))
+        intermediates = Intermediates.fitted(mechanism, learners, split) if mechanism.intermediates else None
+        return cls(mechanism, learners, split, g, alpha, odds, chance, intermediates)
 
-def _one_arm(stage: Stage, sign: int) -> Stage:
-    """From a contrast to the mean in one of its arms."""
-    return replace(stage, point_weights=np.maximum(sign * stage.point_weights, 0), estimand=None)
+    @cached_property
+    def own(self) -> dict[int, Array]:
+        """By an arm's sign: the weight that each unit would have in that arm."""
+        return {sign: sign * in_arm(self.mechanism.of_covariates, self.alpha.held_out, sign) for sign in SIGNS}
+
+    @cached_property
+    def crossed(self) -> Array:
+        """The weight that each unit would have in the other arm, to stand for the reference arm's mediators."""
+        stage, weights = self.mechanism.of_mediators, self.mechanism.weights_with_mediators
+        odds = -mean_share(stage, weights) * in_arm(stage, self.odds.held_out, -1)
+        return self.own[self.mechanism.reference] * odds
+
+    def part(self, is_direct: bool) -> Repeat:
+        mechanism, sampling = self.mechanism, self.mechanism.inputs.sampling
+        first, second, reference = mechanism.of_covariates, mechanism.of_outcome, mechanism.reference
+        stages = [one_arm(first, reference), second] if is_direct else [first, one_arm(second, -reference)]
+        if self.intermediates:
+            stages[1] = self.intermediates.averaged(stages[1], self.g)
+        pseudo_outcome = stages[1].pseudo_outcome(self.g.held_out)
+        regression = OutcomeRegression.of(first, sampling.weights, pseudo_outcome)
+        regressions = [self.learners.regression.cross_fit(regression, self.split.for_g), self.g]
+
+        def fit_representer(representer: Representer) -> Fitted:
+            if not representer.is_first:
+                return Fitted.of_values(representer, self._second_alpha(is_direct))
+            alpha = self.alpha.held_out * (reference * (signs(first) == reference) if is_direct else 1)
+            if self.learners.is_default_riesz:
+                alpha = Balancer(first, pseudo_outcome, self.split.for_g.seed)(representer, alpha)
+            return Fitted.of_values(representer, alpha)
+
+        target = Target(stages, mechanism.inputs.y, sampling.weights)
+        representers = forward_pass(target, fit_representer)
+        absorbers = {stage: Absorber(stage, sampling) for stage in stages}
+        found = scores(target, regressions, representers, absorbers, [Inflation(), Inflation()])
+        if self.intermediates:
+            found = found.corrected(self.intermediates.correction(is_direct, self.own, self.g))
+        fits = [
+            StageFit.of_values(stage, g.held_out, alpha.held_out)
+            for stage, g, alpha in zip(stages, regressions, representers, strict=True)
+        ]
+        return Repeat(found, fits, self.alpha.held_out, [*self.alpha.notes, *self.g.notes, *self._on_overlap()])
+
+    def _second_alpha(self, is_direct: bool) -> Array:
+        stage, reference = self.mechanism.of_outcome, self.mechanism.reference
+        other = -reference
+        if is_direct:
+            by_sign = {reference: reference * self.own[reference], other: other * self.crossed}
+        else:
+            by_sign = {other: other * (self.own[other] - self.crossed)}
+        alpha = sum((signs(stage) == sign) * weights[stage.rows.unit] for sign, weights in by_sign.items())
+        return alpha * (self.intermediates.ratio if self.intermediates else 1) / self.chance_of_outcome
+
+    def _on_overlap(self) -> list[str]:
+        inside = self.mechanism.members(-self.mechanism.reference)
+        size = spread_of_weights(self.crossed[inside], self.mechanism.inputs.sampling.weights[inside])["effective size"]
+        if size >= THIN_SHARE * inside.sum():
+            return []
+        return [
+            f"The arms' mediators overlap little: the {inside.sum():,} rows that stand for the other arm's have an "
+            f"effective sample size of {size:,.0f}. So the split into parts rests mostly on the outcome's regression."
+        ]
