@@ -3,6 +3,7 @@
 import sys
 
 from rieszlib import datasets, from_r
+from rieszlib._version import __version__ as __version__
 from rieszlib.core.diagnostics import Diagnosis
 from rieszlib.core.losses import (
     BernoulliLoss,
@@ -62,8 +63,6 @@ from rieszlib.results.sets import Results
 from rieszlib.results.tables import Table, table
 from rieszlib.structural_models.families import Family
 from rieszlib.structural_models.structural import structural
-
-__version__ = "0.4.0"
 
 __all__ = [
     "ATE",

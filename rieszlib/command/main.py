@@ -4,9 +4,9 @@ import argparse
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any, NoReturn
 
+from rieszlib._version import __version__
 from rieszlib.command.parameters import GROUPS, PARAMETERS
 from rieszlib.command.question import Question
 from rieszlib.report import write_report
@@ -31,7 +31,7 @@ def as_option(name: str) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = Parser(prog="rieszlib", description="Automatic debiased machine learning.", suggest_on_error=True)
-    parser.add_argument("--version", action="version", version=f"rieszlib {version('rieszlib')}")
+    parser.add_argument("--version", action="version", version=f"rieszlib {__version__}")
     command = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
         "report",
         help="write an HTML report on a file",
@@ -70,7 +70,13 @@ def run(given: Mapping[str, Any], spelling: Callable[[str, str], str]) -> None:
         print("Wrote {} and {}.".format(*write_report(findings, question.out)))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except USERS_ERRORS as error:
-        as_argument = rf"(?<![\w'“])({'|'.join(PARAMETERS)})=(?=([\w'{{]?))"
-        message = re.sub(as_argument, lambda found: spelling(found[1], found[2]), " ".join(str(error).split()))
-        sys.exit(f"No report was written. {message}")
+    except Exception as error:
+        kind = "" if isinstance(error, USERS_ERRORS) else f"{type(error).__name__}: "
+        sys.exit(f"No report was written. {kind}{_as_typed(str(error), spelling)}")
+
+
+def _as_typed(message: str, spelling: Callable[[str, str], str]) -> str:
+    """On one line, with the arguments that it names in Python as they are typed here."""
+    message = re.sub(r"missing=\{'(.+?)': \[(.+?)\]\}", r"missing='\1=\2'", " ".join(message.split()))
+    argument = rf"(?<![\w'“])({'|'.join(PARAMETERS)})=(?=([\w']?))"
+    return re.sub(argument, lambda found: spelling(found[1], found[2]), message)

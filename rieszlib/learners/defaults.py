@@ -70,7 +70,8 @@ def _follows_from_propensity(representer: Representer) -> bool:
 class RieszStack(Learner):
     """The default for both nuisances: a combination of learners, weighted once on their held-out values.
 
-    It is Σ wⱼαⱼ, with the non-negative weights that minimise the held-out loss.
+    It is Σ wⱼαⱼ, with non-negative weights that are fitted to the held-out loss under a weak prior. For a binary
+    outcome the sum is of log odds, with an intercept, and perhaps a floor and a ceiling.
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
     is steadier than the squared Riesz loss. For a derivative's representer, only smooth

@@ -14,6 +14,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from rieszlib._version import __version__
 from rieszlib.display import plots
 from rieszlib.display.text import as_spreadsheet_text, decimals_for, typeset
 from rieszlib.report import methods
@@ -22,7 +23,7 @@ from rieszlib.report.code import Script
 from rieszlib.report.findings import MIN_GROUP_ROWS, Findings
 from rieszlib.report.references import cited_in
 
-PACKAGES = ("rieszlib", "numpy", "pandas", "scipy", "scikit-learn")
+PACKAGES = ("numpy", "pandas", "scipy", "scikit-learn")
 WIDTH = 5.4  # inches, at which a figure's text can still be read on a phone
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("rieszlib.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
@@ -111,6 +112,10 @@ def _html(findings: Findings) -> str:
         methods=paragraph,
         references=cited_in(paragraph),
         code=Script(findings.origin).of(findings.source),
-        versions=[f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in PACKAGES)],
+        versions=[
+            f"Python {platform.python_version()}",
+            f"rieszlib {__version__}",
+            *(f"{name} {version(name)}" for name in PACKAGES),
+        ],
         today=date.today().isoformat(),
     )

@@ -118,6 +118,12 @@ def test_a_shift_in_an_amount_and_the_contrast_of_two_policies():
     assert "Overlap is thin in the periods" in " ".join(far.notes)
 
 
+def test_one_period_is_a_treatment_specific_mean():
+    data = binary(600, events=True).query("time == 1")
+    plain = rl.dml(data, outcome="y", estimand=rl.TSM("a", 1), covariates=["l"], **LINEAR)
+    assert_same(fit(data, **LINEAR), plain)
+
+
 def test_policies_read_the_history_and_may_differ_by_period():
     data = binary(1500)
     by_period = fit(data, [1, 0], **LINEAR)

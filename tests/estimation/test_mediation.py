@@ -106,6 +106,11 @@ def test_interventional_effects_are_their_formula_and_not_the_natural_ones(data)
     assert abs(parts["indirect"].estimate - fit(data, **SATURATED)["indirect"].estimate) > parts["indirect"].std_error
 
 
+def test_the_share_mediated_is_unbounded_if_the_total_may_be_zero(data):
+    parts = fit(data.assign(y=data.y - fit(data, **SATURATED)["total"].estimate * data.a), **SATURATED)
+    assert (parts["indirect"] / parts["total"]).conf_int() == (-np.inf, np.inf)
+
+
 def test_the_standard_errors_are_those_of_the_efficiency_bound():
     case = mediated.m1(True, 20_000, np.random.default_rng(0))
     parts = case.fit(0, **SATURATED)

@@ -117,7 +117,8 @@ def test_curves_are_monotone_and_their_bands_hold_the_truth(data):
         assert all(curve[name].is_monotonic_increasing for name in ("estimate", "band_low", "band_high"))
         true = [truth(level, time) for time in curve.index]
         assert np.all((curve.band_low < true) & (true < curve.band_high) & (curve.band_high - curve.band_low < 0.3))
-    assert curves["ATE"].estimate.iloc[-1] == pytest.approx(result.estimate)
+    assert curves.tidy().estimate[1.0] == pytest.approx(result.estimate)
+    assert_same(curves[1], result)
     assert curves.plot().axes[0].get_ylabel() == "risk"
 
 

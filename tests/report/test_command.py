@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 import rieszlib as rl
@@ -73,6 +74,15 @@ def test_bad_input_ends_the_command_with_one_line(file, capsys, typed, message):
         main(["report", str(file), *typed.split()])
     printed = stop.value.code if isinstance(stop.value.code, str) else capsys.readouterr().err
     assert stop.value.code and message in printed and len(printed.splitlines()) == 1
+
+
+def test_the_advice_in_an_error_can_be_typed_as_it_is(tmp_path, file):
+    data = rl.read_table(file, columns=["y", "z"]).assign(age=np.r_[999.0, 20 + np.arange(399) % 50])
+    pyreadstat.write_sav(data, path := tmp_path / "d.sav", variable_value_labels={"age": {999: "refused"}})
+    typed = ["report", str(path), "--outcome", "y", "--treatment", "z", "--covariates", "age"]
+    with pytest.raises(SystemExit, match="pass --missing 'age=999'"):
+        main(typed)
+    assert question(path, tmp_path, covariates="age", missing="age=999").data.age.isna().sum() == 1
 
 
 @pytest.mark.parametrize(("typed", "shown"), [("--version", rl.__version__), ("report --help", "--day-first")])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from rieszlib.display import plots
 from rieszlib.display.text import Displayed
 from rieszlib.estimation.censoring.follow_up import as_time
 from rieszlib.estimation.censoring.scoring import SurvivalFit
+from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimates import Estimates
 from rieszlib.inference.fit import Fit
 from rieszlib.results.result import Result
@@ -30,29 +32,30 @@ LIMITS = ["estimate", "conf_low", "conf_high", "band_low", "band_high"]
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Curves(Displayed):
-    """What `SurvivalResult.curve` returns. ``curves[label]`` is one curve's table, by time.
+    """What `SurvivalResult.curve` returns: the estimand over time, and each arm's curve if it compares two.
 
-    ``measure``
-        ``"risk"`` or ``"survival"``.
-    ``labels``
-        The estimand's name, after each arm's if it compares two.
+    ``curves["a = 1"]`` is the table of one of its ``labels``, and ``curves[time]`` the result at any time. Its
+    ``measure`` is ``"risk"`` or ``"survival"``.
     """
 
     measure: str
-    _tables: dict[str, pd.DataFrame]
+    _tables: dict[str, pd.DataFrame]  # the estimand's is the last
+    _result: SurvivalResult
 
     @property
     def labels(self) -> list[str]:
         return list(self._tables)
 
-    def __getitem__(self, label: str) -> pd.DataFrame:
+    def __getitem__(self, label: Any) -> Any:
+        if not isinstance(label, str):
+            return self._result._at(label, self.measure)
         if label not in self._tables:
             raise KeyError(f"There is no curve {label!r}. The curves are {listing(self.labels)}.")
         return self._tables[label].copy()
 
     def tidy(self) -> pd.DataFrame:
-        """A line for each ``curve`` and ``time``, with the columns of `simultaneous`. Each band holds one curve."""
-        return pd.concat(self._tables, names=["curve"]).reset_index()
+        """The estimand at each time, with the columns of `simultaneous`."""
+        return self[self.labels[-1]]
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The arms' curves, or else the estimand's, with their simultaneous bands."""
@@ -60,7 +63,7 @@ class Curves(Displayed):
         return plots.curves({label: self._tables[label] for label in shown}, self.measure, ax)
 
     def _sections(self) -> list[str | pd.DataFrame]:
-        table = self.tidy().set_index(["curve", "time"])[LIMITS]
+        table = pd.concat(self._tables, names=["curve"])[LIMITS]
         return [f"The {self.measure} at each time, with its interval, and a band that holds the whole curve:", table]
 
 
@@ -85,8 +88,7 @@ class SurvivalResult(Result):
 
         by_curve: dict[str, list[Estimates]] = {}
         for time in grid:
-            at_time = replace(fit, repeats=[each.at(time, measure)[0] for each in self._fits_by_repeat])
-            for label, estimates in _lines(at_time).items():
+            for label, estimates in _lines(self._fit_at(time, measure)).items():
                 by_curve.setdefault(label, []).append(estimates)
 
         is_mean = np.all(stage.point_weights >= 0) and not np.any(stage.terms.offset)
@@ -94,7 +96,15 @@ class SurvivalResult(Result):
         for label, parts in by_curve.items():
             table = Estimates.joined(parts, grid.tolist()).with_band(level).rename_axis("time")
             tables[label] = _monotone(table, measure == "risk") if is_mean or label != fit.name else table
-        return Curves(measure, tables)
+        return Curves(measure, tables, self)
+
+    def _fit_at(self, time: float, measure: str) -> Fit:
+        return replace(self._fitted("curve"), repeats=[each.at(time, measure)[0] for each in self._fits_by_repeat])
+
+    def _at(self, given: Any, measure: str) -> Result:
+        (time,) = self._times([given]).tolist()
+        estimates = replace(self._fit_at(time, measure).target(), labels=[f"{self.name} for {measure} at {time:g}"])
+        return Result(estimates, Derivation(f"{{}}.curve(measure={measure!r})[{time}]", [self._source]))
 
     def _times(self, times: Any) -> Array:
         follow_up = self._fits_by_repeat[0].hazards.follow_up
@@ -105,7 +115,8 @@ class SurvivalResult(Result):
                 distinct = np.quantile(follow_up.time[follow_up.has_event], shares, method="inverted_cdf")
             return np.unique(np.r_[distinct, follow_up.horizon])
         given = times if pd.api.types.is_list_like(times) else [times]
-        grid = np.unique([as_time(each, follow_up.in_days, "Each time") for each in given])
+        # A curve of durations is labelled in days, so a number serves for those too.
+        grid = np.unique([as_time(each, follow_up.in_days and not isinstance(each, Real), "A time") for each in given])
         if not 0 < len(grid) <= MAX_POINTS or grid[-1] > follow_up.horizon:
             raise ValueError(f"times must be 1 to {MAX_POINTS} times, none past the horizon {follow_up.horizon:g}.")
         return grid

@@ -83,7 +83,7 @@ def read(table: Any, roles: Roles, cluster: Any, strata: Any, weights: Any) -> H
     y = numbers(data[roles.outcome], "outcome")
     require_outcome_varies(y, roles.outcome)
     time = complete_column(data, roles.time, "time")
-    periods = Periods.of(time, treated_in=time[:0], most=MAX_PERIODS)
+    periods = Periods.of(time, treated_in=time[:0], least=1, most=MAX_PERIODS)
     units = Units(complete_column(data, roles.unit, "unit"), periods.position(time), periods)
     design = units.design(data, cluster, strata, weights)
 

@@ -22,11 +22,11 @@ class Periods:
     clock: Array  # event time is a difference in it: the periods themselves if they are numbers, or else their count
 
     @classmethod
-    def of(cls, time: pd.Series, treated_in: pd.Series, most: int = MAX_PERIODS) -> Self:
+    def of(cls, time: pd.Series, treated_in: pd.Series, least: int = 2, most: int = MAX_PERIODS) -> Self:
         """``treated_in`` holds periods in which some unit is treated. Of two with no order, that one is the later."""
         labels = levels(time)
-        if not 2 <= len(labels) <= most:
-            raise ValueError(f"The time {time.name!r} needs 2 to {most:,} periods, and has {len(labels):,}.")
+        if not least <= len(labels) <= most:
+            raise ValueError(f"The time {time.name!r} needs {least} to {most:,} periods, and has {len(labels):,}.")
         is_ordinal = isinstance(time.dtype, pd.CategoricalDtype) and time.cat.ordered
         keys = np.arange(len(labels)) if is_ordinal else _sort_keys(labels)
         if keys is None and len(labels) == 2:
