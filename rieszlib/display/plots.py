@@ -94,6 +94,7 @@ def love(table: pd.DataFrame, ax: "Axes | None") -> "Figure":
     ax.plot(table["smd_before"], position, "o", color="grey", fillstyle="none", label="before weighting")
     ax.plot(table["smd_after"], position, "o", color="C0", label="after")
     ax.set_yticks(position, map(_plain, table.index))
+    ax.locator_params(axis="x", nbins=5)
     ax.set(xlabel="standardised mean difference")
     ax.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return _figure_of(ax)

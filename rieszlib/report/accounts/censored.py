@@ -44,7 +44,7 @@ class Censored(OneTreatment):
         lines = {label: curves[label] for label in curves.labels}
         shown = np.unique(np.linspace(len(lines[self.fit.name]) - 1, 0, TIMES_SHOWN, endpoint=False).astype(int))
         table = pd.concat(
-            each.iloc[shown].rename(index=lambda time, label=label: f"{label}, at {time:g}")
+            each.iloc[shown].rename(index=lambda time, label=label: f"{label}, at {time:.4g}")
             for label, each in lines.items()
         )
         text = f"The {curves.measure} up to the horizon, as a share of 1. Each 95% band holds its whole curve."
