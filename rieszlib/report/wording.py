@@ -37,7 +37,9 @@ def joined(names: Iterable[Any]) -> str:
 
 
 def policy_words(policy: Any) -> str:
-    return (function_source(policy) or "").partition("lambda ")[2].partition(": ")[2] or describe(policy).replace("<lambda>", "a function")
+    return (function_source(policy) or "").partition("lambda ")[2].partition(": ")[2] or describe(policy).replace(
+        "<lambda>", "a function"
+    )
 
 
 def change_words(estimand: Estimand, typed_policy: str = "") -> str | None:
