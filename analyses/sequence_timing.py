@@ -1,22 +1,17 @@
 """One timed fit of a censored time or a history, ours or an R package's: ``python -m analyses.sequence_timing``."""
 
 import json
-import os
-import shutil
-import subprocess
 import sys
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import rieszlib as rl
 from analyses import censored, histories
 from analyses.cases import Case
+from analyses.r_peers import in_r, rscript
 from analyses.store import Row
 from analyses.timing import in_own_process, peak_megabytes
-from rieszlib.datasets import DataUnavailable
 
 WARM_UP_UNITS = 300
 # Each reads the table d, and gives the estimate.
@@ -36,15 +31,8 @@ IN_R = {
 def timed(scenario: str, method: str, seed: int) -> Row:
     """``scenario`` is "design: units"."""
     if method in IN_R:
-        _rscript(method)
+        rscript(method)
     return in_own_process("analyses.sequence_timing", scenario, method, seed)
-
-
-def _rscript(package: str) -> str:
-    rscript = os.environ.get("RSCRIPT") or shutil.which("Rscript")
-    if not rscript or subprocess.run([rscript, "-e", f"library({package})"], capture_output=True).returncode:
-        raise DataUnavailable(f"R with {package} is needed. Put Rscript on the PATH, or name it in RSCRIPT.")
-    return rscript
 
 
 def _case(design: str, n: int, seed: int) -> Case:
@@ -62,23 +50,12 @@ def _case(design: str, n: int, seed: int) -> Case:
     return (censored.CASES | histories.CASES)[design](n, np.random.default_rng(seed))
 
 
-def _in_r(package: str, case: Case, seed: int) -> tuple[float, float]:
-    """The estimate, and the seconds that it took."""
-    with TemporaryDirectory() as folder:
-        case.data.to_csv(Path(folder, "d.csv"), index=False)
-        script = f"""library({package}); d <- read.csv("d.csv"); set.seed({seed})
-        seconds <- system.time(estimate <- {{ {IN_R[package]} }})[["elapsed"]]; cat("", estimate, seconds)"""
-        printed = subprocess.check_output([_rscript(package), "-"], input=script, text=True, cwd=folder)
-    estimate, seconds = map(float, printed.split()[-2:])
-    return estimate, seconds
-
-
 def main(scenario: str, method: str, seed_text: str) -> None:
     design, size = scenario.split(": ")
     seed = int(seed_text)
     case, figures = _case(design, int(size.replace(",", "")), seed), {}
     if method in IN_R:
-        estimate, seconds = _in_r(method, case, seed)
+        (estimate,), seconds = in_r(method, IN_R[method], case.data, seed)
     else:
         _case(design, WARM_UP_UNITS, 0).fit(0)
         start = time.perf_counter()

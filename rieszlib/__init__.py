@@ -35,13 +35,20 @@ from rieszlib.estimands import (
     StochasticIntervention,
     Terms,
 )
+from rieszlib.estimation.arm_means import ArmMeans, arm_means
 from rieszlib.estimation.censoring.result import Curves, SurvivalResult
 from rieszlib.estimation.censoring.survival import survival
 from rieszlib.estimation.differences.did import did
 from rieszlib.estimation.differences.result import DiDResult
 from rieszlib.estimation.dml import dml
+from rieszlib.estimation.doses.dose_response import dose_response
+from rieszlib.estimation.doses.result import DoseResponse
 from rieszlib.estimation.histories.longitudinal import longitudinal
 from rieszlib.estimation.mechanisms.mediation import mediation
+from rieszlib.estimation.partially_linear import partially_linear
+from rieszlib.heterogeneity.cate import CATE
+from rieszlib.heterogeneity.policy import Policy
+from rieszlib.inference.contrasts import GroupDifferences
 from rieszlib.inference.sensitivity import Sensitivity
 from rieszlib.learners.defaults import RieszStack
 from rieszlib.learners.external.by_arm import ByArm
@@ -67,10 +74,12 @@ from rieszlib.structural_models.structural import structural
 __all__ = [
     "ATE",
     "ATT",
+    "CATE",
     "LATE",
     "TSM",
     "AdditiveShift",
     "AdversarialRiesz",
+    "ArmMeans",
     "AverageDerivative",
     "BernoulliLoss",
     "BoundedSquaredLoss",
@@ -79,10 +88,12 @@ __all__ = [
     "Curves",
     "DiDResult",
     "Diagnosis",
+    "DoseResponse",
     "Estimand",
     "Family",
     "Fixed",
     "Functional",
+    "GroupDifferences",
     "KLLoss",
     "LocalShift",
     "LogisticLoss",
@@ -90,6 +101,7 @@ __all__ = [
     "MomentForest",
     "OddsRatio",
     "Point",
+    "Policy",
     "PolicyValue",
     "PropensityRiesz",
     "Result",
@@ -112,11 +124,14 @@ __all__ = [
     "Table",
     "Terms",
     "Training",
+    "arm_means",
     "datasets",
     "did",
     "dml",
+    "dose_response",
     "longitudinal",
     "mediation",
+    "partially_linear",
     "plot_estimates",
     "read_table",
     "second_opinion",

@@ -171,6 +171,41 @@ def curves(tables: Mapping[str, pd.DataFrame], measure: str, ax: "Axes | None") 
     return _figure_of(ax)
 
 
+def _banded(ax: "Axes", table: pd.DataFrame) -> None:
+    ax.fill_between(
+        table.index,
+        table["band_low"],
+        table["band_high"],
+        color="C0",
+        alpha=0.15,
+        linewidth=0,
+        label="simultaneous band",
+    )
+    ax.fill_between(
+        table.index, table["conf_low"], table["conf_high"], color="C0", alpha=0.25, linewidth=0, label="95% intervals"
+    )
+    ax.plot(table["estimate"], color="C0", linestyle="-", marker=".")
+    ax.legend(frameon=False)
+
+
+def dose_response(table: pd.DataFrame, doses: Array, treatment: str, what: str, ax: "Axes | None") -> "Figure":
+    """A curve, above a strip that shows where the doses lie."""
+    _banded(ax := _axes(ax, 3.8), table)
+    low, high = ax.get_ylim()
+    counts, edges = np.histogram(doses, 40, ax.get_xlim())
+    ax.stairs(0.14 * counts / counts.max(), edges, fill=True, color="lightgrey", transform=ax.get_xaxis_transform())
+    ax.set(xlabel=_plain(f"{treatment}; in grey, its histogram"), ylabel=_plain(what), xlim=edges[[0, -1]])
+    ax.set_ylim(low - 0.18 * (high - low), high)
+    return _figure_of(ax)
+
+
+def targeting(table: pd.DataFrame, ax: "Axes | None") -> "Figure":
+    _banded(ax := _axes(ax, 3.6), table)
+    ax.axhline(0, color="grey", linewidth=0.8)
+    ax.set(xlabel="top share, by predicted effect", ylabel="its effect, less the mean", xlim=(0, 1))
+    return _figure_of(ax)
+
+
 def plot_estimates(estimates: Any, ax: "Axes | None" = None, label: str = "estimate, with interval") -> "Figure":
     """Estimates with their intervals, one a line.
 

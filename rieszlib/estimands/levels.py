@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from rieszlib._types import Column
+from rieszlib._types import Array, Column
 from rieszlib.data.table import (
     MIN_ROWS_A_LEVEL,
     complete_column,
     is_discrete,
+    is_numeric,
     is_ordered,
     levels,
     listing,
@@ -149,7 +150,9 @@ class PolicyValue(Estimand):
 class LATE(Estimand):
     """The effect on compliers: the instrument's ATE on the outcome over its ATE on the treatment.
 
-    Both columns have two ordered levels. The ratio is not linear in g, so only `dml` takes it.
+    With a treatment of many values, it is the average causal response to one more unit, among those whom the instrument
+    moves. An instrument of several levels is compared between ``high`` and ``low``: by default its ends, which move the
+    most. The interval is Anderson and Rubin's. The ratio is not linear in g, so only `dml` takes it.
 
     >>> print(rl.LATE("enrolled", instrument="offered"))
     LATE: ATE of offered on the outcome / ATE of offered on enrolled
@@ -157,18 +160,40 @@ class LATE(Estimand):
 
     treatment: Column
     instrument: Column
+    high: Any = None
+    low: Any = None
 
     def bind(self, data: pd.DataFrame) -> Self:
         if self.treatment == self.instrument:
             raise ValueError(f"{self.treatment!r} cannot be its own instrument. Use ATE.")
-        for role, name in (("treatment", self.treatment), ("instrument", self.instrument)):
-            values = complete_column(data, name, role)
-            if values.nunique() != 2 or not is_ordered(values):
+        taken, offered = (complete_column(data, getattr(self, role), role) for role in ("treatment", "instrument"))
+        if taken.nunique() < 2 or not is_ordered(taken):
+            raise ValueError(
+                f"LATE needs a treatment with ordered levels, such as 0 and 1, but {self.treatment!r} has "
+                f"{listing(levels(taken))}. Recode it."
+            )
+        if self.high is None and self.low is None:
+            if not is_discrete(offered):
+                raise ValueError(f"The instrument {self.instrument!r} is continuous. Use partially_linear.")
+            if not is_ordered(offered):
                 raise ValueError(
-                    f"LATE needs a {role} with two ordered levels, such as 0 and 1, but {name!r} has "
-                    f"{listing(levels(values))}. Recode it."
+                    f"{self.instrument!r} has the levels {listing(levels(offered))}. Choose with high= and low=."
                 )
-        return self
+        found = treatment_levels(data, self.instrument, [each for each in (self.high, self.low) if each is not None])
+        high = next(each for each in reversed(found) if each != self.low) if self.high is None else self.high
+        low = next(each for each in found if each != high) if self.low is None else self.low
+        return self if len(found) == 2 and self.high is self.low is None else replace(self, high=high, low=low)
+
+    @property
+    def of_instrument(self) -> ATE:
+        return ATE(self.instrument, self.high, self.low)
+
+    def amounts_taken(self, data: pd.DataFrame) -> Array:
+        """Two levels are 0 and 1, and ordered labels count their steps."""
+        taken = data[self.treatment]
+        if is_numeric(taken) and taken.nunique() > 2:
+            return taken.to_numpy(float)
+        return pd.Index(levels(taken)).get_indexer(taken).astype(float)
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
         raise ValueError(
@@ -178,7 +203,8 @@ class LATE(Estimand):
 
     @property
     def formula(self) -> str:
-        return f"ATE of {self.instrument} on the outcome / ATE of {self.instrument} on {self.treatment}"
+        between = "" if self.high is None else f", from {show(self.low)} to {show(self.high)}"
+        return f"ATE of {self.instrument} on the outcome / ATE of {self.instrument} on {self.treatment}{between}"
 
 
 @dataclass(frozen=True, repr=False)

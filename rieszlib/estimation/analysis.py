@@ -24,7 +24,7 @@ from rieszlib.estimation.checks.rules import require_rules_of_covariates
 from rieszlib.estimation.clumps import clustered_by_dose
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.inference.balance import Comparison
-from rieszlib.inference.fit import Fit
+from rieszlib.inference.fit import Fit, Part
 from rieszlib.inference.risks import Measure
 from rieszlib.inference.scores import Scores
 from rieszlib.inference.stage_fit import StageFit
@@ -42,6 +42,7 @@ class Repeat:
     history: pd.DataFrame | None = None
     facts: Sequence[str] = ()  # for the result's line on how it was made
     diagnosis: Diagnosis | None = None  # if the first stage's α does not tell it
+    represented: Stage | None = None  # the stage of that α, if it is only a part of the first
 
 
 class Denominator(NamedTuple):
@@ -108,7 +109,7 @@ class Analysis:
         call: partial[Any],
         estimand: Estimand | None = None,
         measure: Measure = Measure.DIFFERENCE,
-        part: str | None = None,
+        part: Part | None = None,
     ) -> Result:
         """Run the route on each repeat's folds. ``call`` is the user's call, to make again."""
         workers, stages = self.cross_fitting.workers, self.target.stages
@@ -121,7 +122,8 @@ class Analysis:
                 scores.append(repeat.scores)
                 alpha_total = alpha_total + repeat.alpha
                 workers.tick(done=1)
-            representer = Representer.first(stages[0], self.sampling.weights)
+            represented = first.represented or stages[0]
+            representer = Representer.first(represented, self.sampling.weights)
             diagnosis = first.diagnosis or diagnose(representer, first.alpha, self.sampling)
 
         notes = [*self.notes]
@@ -141,7 +143,7 @@ class Analysis:
             diagnosis=diagnosis,
             history=first.history,
             call=partial(call, data=as_table(call.keywords["data"])),
-            comparison=Comparison.of(stages[0], self.sampling.weights, alpha_total / len(scores)),
+            comparison=Comparison.of(represented, self.sampling.weights, alpha_total / len(scores)),
             n_folds=len(self.splits[0].for_g),
             estimand=estimand,
             measure=measure,

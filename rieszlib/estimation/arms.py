@@ -4,14 +4,15 @@ The representer of a contrast is the treated arm's on its rows, and minus the co
 α serve both means, and their difference is the effect exactly.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
 from rieszlib.core.nuisances import Fitted, Representer
-from rieszlib.core.stages import Target
+from rieszlib.core.stages import Stage, Target
 from rieszlib.estimands import ATE, Estimand, OddsRatio, RiskRatio
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.thin_overlap import Inflation
@@ -25,24 +26,35 @@ def measure_of(estimand: Estimand) -> Measure:
     return Measure.DIFFERENCE
 
 
-def contrasts_risks(target: Target) -> bool:
-    """Whether the target is a difference between two arms, in an outcome of 0 and 1."""
-    if len(target.stages) > 1 or not isinstance(target.stages[0].estimand, ATE):
-        return False
-    return is_zero_or_one(target.outcome)
-
-
 def is_zero_or_one(outcome: Array) -> bool:
     return bool(np.isin(outcome[~np.isnan(outcome)], (0, 1)).all())
 
 
-def arm_scores(target: Target, g: Fitted, alpha: Fitted, absorber: Absorber, inflation: Inflation) -> Arms:
-    (stage,) = target.stages
+@dataclass(frozen=True, eq=False)
+class ArmFits:
+    """Of a target with one stage, whose points lie in several arms."""
 
-    def of_arm(sign: int) -> Scores:
-        factor = sign * (stage.arm == stage.arm[np.argmax(sign * stage.point_weights)])
-        own_stage = replace(stage, point_weights=factor * stage.point_weights)
-        own_alpha = Fitted.of_values(Representer.first(own_stage, target.weights), factor * alpha.held_out)
-        return scores(replace(target, stages=[own_stage]), [g], [own_alpha], {own_stage: absorber}, [inflation])
+    target: Target
+    g: Fitted
+    alpha: Fitted
+    absorber: Absorber
+    inflation: Inflation
 
-    return Arms(treated=of_arm(1), control=of_arm(-1))
+    def restricted(self, factors: Mapping[int, int]) -> tuple[Stage, Array]:
+        """The stage and its α, with the points of some arms multiplied by a factor, and the others left out."""
+        (stage,) = self.target.stages
+        factor = sum(value * (stage.arm == arm) for arm, value in factors.items())
+        return replace(stage, point_weights=factor * stage.point_weights), factor * self.alpha.held_out
+
+    def scores(self, factors: Mapping[int, int]) -> Scores:
+        stage, values = self.restricted(factors)
+        alpha = Fitted.of_values(Representer.first(stage, self.target.weights), values)
+        return scores(replace(self.target, stages=[stage]), [self.g], [alpha], {stage: self.absorber}, [self.inflation])
+
+    def of_contrast(self, are_risks: bool) -> Arms | None:
+        """None, unless the target is a difference between two arms."""
+        (stage,) = self.target.stages
+        if not isinstance(stage.estimand, ATE):
+            return None
+        treated, control = (int(stage.arm[np.argmax(sign * stage.point_weights)]) for sign in (1, -1))
+        return Arms(self.scores({treated: 1}), self.scores({control: -1}), are_risks)

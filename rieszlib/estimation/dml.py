@@ -10,7 +10,7 @@ from rieszlib import from_r
 from rieszlib._types import Column
 from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.data.table import as_table, levels, listing
-from rieszlib.estimands import ATE, LATE, Estimand, Functional, RiskRatio, Sequential
+from rieszlib.estimands import LATE, Estimand, Functional, RiskRatio, Sequential
 from rieszlib.estimation.analysis import Analysis, Denominator
 from rieszlib.estimation.arms import is_zero_or_one, measure_of
 from rieszlib.estimation.estimators import require_method
@@ -103,9 +103,8 @@ def dml(
     asked = linear = estimand.bind(as_table(inputs.data))
     denominator = None
     if isinstance(asked, LATE):  # the instrument's effect on the outcome, over its effect on the treatment
-        linear = ATE(asked.instrument).bind(inputs.data)
-        taken = inputs.data[asked.treatment]
-        denominator = Denominator((taken == levels(taken)[1]).to_numpy(float))
+        linear = asked.of_instrument.bind(inputs.data)
+        denominator = Denominator(asked.amounts_taken(inputs.data))
     if isinstance(asked, RiskRatio):
         if not is_zero_or_one(inputs.y):
             raise ValueError(

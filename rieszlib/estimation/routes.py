@@ -15,7 +15,7 @@ from rieszlib.core.sampling.splitting import Split
 from rieszlib.data.table import as_table
 from rieszlib.estimands import Estimand
 from rieszlib.estimation.analysis import Analysis, Repeat
-from rieszlib.estimation.arms import arm_scores, contrasts_risks
+from rieszlib.estimation.arms import ArmFits, is_zero_or_one
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
 from rieszlib.inference.scores import Scores
@@ -122,11 +122,10 @@ def _repeat(
         scores(target, backward, representers[: len(backward)], analysis.absorbers, inflations[: len(backward)])
         for target, backward in zip(analysis.targets, regressions, strict=True)
     ]
-    if len(found) == 1 and contrasts_risks(target := analysis.target):
-        absorber = analysis.absorbers[target.stages[0]]
-        found = [
-            replace(found[0], arms=arm_scores(target, regressions[0][0], representers[0], absorber, inflations[0]))
-        ]
+    if len(found) == len(representers) == 1:
+        target = analysis.target
+        fits = ArmFits(target, regressions[0][0], representers[0], analysis.absorbers[target.stages[0]], inflations[0])
+        found = [replace(found[0], arms=fits.of_contrast(are_risks=is_zero_or_one(target.outcome)))]
     stages = [
         StageFit.of(stage, g, alpha, len(split.for_g))
         for stage, g, alpha in zip(analysis.target.stages, regressions[0], representers, strict=True)

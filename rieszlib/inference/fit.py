@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -24,6 +24,20 @@ from rieszlib.inference.stage_fit import StageFit
 WEAK_FIRST_STAGE = 10.0  # the usual rule of thumb for the F statistic
 
 
+class Part(NamedTuple):
+    """Where a result lies among those of its call."""
+
+    label: Hashable
+    attribute: str | None = None
+
+    def of(self, results: Any) -> Any:
+        return (getattr(results, self.attribute) if self.attribute else results)[self.label]
+
+    @property
+    def code(self) -> str:
+        return f"{f'.{self.attribute}' if self.attribute else ''}[{self.label!r}]"
+
+
 @dataclass(frozen=True, eq=False)
 class Fit(HoldsFunctions):
     name: str
@@ -40,7 +54,7 @@ class Fit(HoldsFunctions):
     n_folds: int  # 0, if nothing was learned
     estimand: Estimand | None = None  # as bound to the table
     measure: Measure = Measure.DIFFERENCE  # how two arms' risks are compared, if the target has them
-    part: str | None = None  # its label, if the call gives several results
+    part: Part | None = None  # if the call gives several results
 
     @property
     def design(self) -> str:
@@ -64,11 +78,11 @@ class Fit(HoldsFunctions):
     def again(self, **changes: Any) -> Fit:
         """The same call, with some other arguments."""
         result = self.call(**changes)
-        return (result if self.part is None else result[self.part])._fit
+        return (result if self.part is None else self.part.of(result))._fit
 
     @property
     def has_risks(self) -> bool:
-        return self.repeats[0].arms is not None and self.call.keywords.get("measure", "risk") == "risk"
+        return (arms := self.repeats[0].arms) is not None and arms.are_risks
 
     @property
     def is_ratio(self) -> bool:
@@ -97,7 +111,7 @@ class Fit(HoldsFunctions):
         return Estimates(labels, [*self.arms(), *measures], self.sample)
 
     def arms(self, basis: Array | None = None) -> list[Estimate]:
-        by_arm = zip(*(scores.arms for scores in self.repeats if scores.arms), strict=True)
+        by_arm = zip(*((each.arms.treated, each.arms.control) for each in self.repeats if each.arms), strict=True)
         return [project_scores(repeats, self.method, self.sample.sampling, basis)[0] for repeats in by_arm]
 
     def _project(self, basis: Array | None) -> list[Estimate]:

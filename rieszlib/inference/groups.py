@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,16 @@ MIN_GROUP_ROWS = 5  # for each sign of α: fewer show too little of their varian
 ROWS_A_VALUE = 40  # a number with many values makes groups only if each has so many rows, on average
 
 
-def by(fit: Fit, column: Column | Callable[[pd.DataFrame], Any], level: float) -> pd.DataFrame:
+class Groups(NamedTuple):
+    name: Any
+    estimates: Estimates
+    rows: list[int]
+
+    def table(self, level: float) -> pd.DataFrame:
+        return with_notes(self.estimates.with_band(level).assign(rows=self.rows), self.estimates).rename_axis(self.name)
+
+
+def by(fit: Fit, column: Column | Callable[[pd.DataFrame], Any]) -> Groups:
     covariates = fit.sample.covariates
     if callable(column):
         groups = pd.Series(column(covariates.copy(deep=False)), index=covariates.index)
@@ -37,8 +46,7 @@ def by(fit: Fit, column: Column | Callable[[pd.DataFrame], Any], level: float) -
         members[np.nan] = codes < 0
 
     estimates = Estimates.joined([_within(fit, inside, label) for label, inside in members.items()])
-    table = estimates.with_band(level).assign(rows=[inside.sum() for inside in members.values()])
-    return with_notes(table, estimates).rename_axis(groups.name)
+    return Groups(groups.name, estimates, [inside.sum() for inside in members.values()])
 
 
 def _within(fit: Fit, inside: Array, label: Any) -> Estimates:

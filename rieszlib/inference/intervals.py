@@ -14,6 +14,7 @@ from rieszlib.inference.estimate import Estimate, Ratio, Relative, linear_combin
 
 LARGEST_STATISTIC = 1e6  # where the search for a limit or a p-value ends
 LARGEST_LOGARITHM = 30.0  # of a ratio of risks: past it, a limit is 0 or infinite
+SEARCHED_ANGLES = 200  # that map the whole line, in the search for rejected values
 SEARCH_FACTOR = 4.0  # by which the search for Fieller's limit reaches further
 
 
@@ -21,6 +22,24 @@ def interval(estimate: Estimate, level: float) -> tuple[float, float]:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return limit(estimate, 0.5 - level / 2), limit(estimate, 0.5 + level / 2)
+
+
+def confidence_set(estimate: Estimate, level: float) -> list[tuple[float, float]]:
+    """The interval, less any stretch of it that the test of a ratio rejects."""
+    whole = interval(estimate, level)
+    if estimate.ratio is None or whole != (-np.inf, np.inf):
+        return [whole]
+
+    def at(angle: float) -> float:
+        return estimate.value + estimate.std_error * np.tan(angle)
+
+    def room(angle: float) -> float:
+        return p_value(replace(estimate, null=at(angle))) - (1 - level)
+
+    angles = np.linspace(-np.pi / 2, np.pi / 2, SEARCHED_ANGLES + 2)[1:-1]
+    is_rejected = np.array([room(angle) < 0 for angle in angles])
+    edges = [float(at(brentq(room, angles[i], angles[i + 1]))) for i in np.flatnonzero(np.diff(is_rejected))]
+    return [(-np.inf, edges[0]), (edges[1], np.inf)] if len(edges) == 2 and not is_rejected[0] else [whole]
 
 
 def limit(estimate: Estimate, probability: float) -> float:

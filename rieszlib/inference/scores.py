@@ -27,6 +27,7 @@ class Squares:
 class Arms(NamedTuple):
     treated: Scores
     control: Scores
+    are_risks: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Scores:
     denominator: Scores | None = None
     plug_in_has_outcome: bool = False  # whether it holds the share's own residuals, as noisy as the corrections'
     has_disagreement: bool = False  # whether the added error counts the spread between a stack's members
-    arms: Arms | None = None  # of each arm's risk, if these scores are of the difference between two
+    arms: Arms | None = None  # of each arm's mean, if these scores are of the difference between two
 
     @property
     def outcome_weights(self) -> Array:
@@ -56,6 +57,13 @@ class Scores:
         """With one more term, which belongs to no stage."""
         by_method = {name: values + correction.value * (name != "plug-in") for name, values in self.by_method.items()}
         return replace(self, by_method=by_method, corrections=[correction, *self.corrections])
+
+    def times(self, factor: Array, shift: Array | float = 0.0) -> Scores:
+        """Those of the mean of factor · target + shift, where both are known functions of the covariates."""
+        by_method = {name: factor * values + shift * self.share for name, values in self.by_method.items()}
+        corrections = [replace(each, clever_covariate=factor * each.clever_covariate) for each in self.corrections]
+        events = self.events.times(factor) if self.events and self.events.has_weights else self.events
+        return Scores(by_method, self.share, corrections, None, factor * self.added_error, events)
 
     def plus(self, other: Scores) -> Scores:
         """Those of the sum of two targets that share their last regression."""

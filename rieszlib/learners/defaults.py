@@ -4,6 +4,7 @@
     α of arms               the inverse of that propensity, if the estimand allows it
     α of a population       the odds of being in it, which are learned as a propensity is
     α of a slope            a lasso, a ridge and a kernel: only smooth learners
+    a fit's scores          boosting, a ridge and a kernel, for the conditional effect
     any other α             boosting, a ridge and a kernel; with arms, also a kernel for each arm
 
 Each member picks its own loss, in `LossLearner._default_loss`: the log loss for a binary outcome, the logistic loss
@@ -46,6 +47,11 @@ def default_members(nuisance: Nuisance) -> list[Learner]:
         # A slope. Real doses heap on a few values, and a learner that can follow the heaps weighs only those.
         return [RieszLinear(), _ridge(), RieszKernel(n_landmarks=LANDMARKS, metric_rounds=0)]
     return [RieszBoost(), _ridge(), *_kernels(stage)]
+
+
+def members_for_scores() -> list[Learner]:
+    """For the regression of a fit's scores on its covariates."""
+    return [RieszBoost(), _ridge(), RieszKernel(n_landmarks=LANDMARKS)]
 
 
 def _ridge(loss: Loss | None = None) -> RieszLinear:

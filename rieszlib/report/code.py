@@ -49,9 +49,7 @@ class Script:
     def _fit(self, fit: Fit, name: str) -> str:
         given = _not_by_default(fit.call.func, fit.call.keywords)
         arguments = {key: value for key, value in given.items() if key not in NO_EFFECT_ON_RESULT}
-        return self._call(f"{name} = rl.{fit.design}", "data", arguments) + (
-            "" if fit.part is None else f"[{fit.part!r}]"
-        )
+        return self._call(f"{name} = rl.{fit.design}", "data", arguments) + ("" if fit.part is None else fit.part.code)
 
     def _call(self, start: str, first: str, arguments: Mapping[str, Any]) -> str:
         lines = [f"{key}={self.source(value, key)}," for key, value in arguments.items()]

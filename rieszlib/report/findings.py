@@ -120,7 +120,7 @@ class Findings:
         for name in self.by:
             assert self.fit
             groups.covariates_named(self.fit.sample, [name], "by")
-            table = groups.by(self.fit, partial(_grouped, name=name), LEVEL).drop(columns="note", errors="ignore")
+            table = groups.by(self.fit, partial(_grouped, name=name)).table(LEVEL).drop(columns="note", errors="ignore")
             table.loc[table["conf_low"].isna() | (table["rows"] < MIN_GROUP_ROWS), table.columns != "rows"] = np.nan
             tables[name] = table.set_axis(["(missing)" if pd.isna(label) else str(label) for label in table.index])
         return tables

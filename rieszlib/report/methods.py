@@ -59,9 +59,11 @@ def _default_weights(fit: Fit) -> list[str]:
     arguments, sentences = fit.call.keywords, []
     if arguments.get("riesz", False) is not None or arguments.get("joint") is not None:
         return []
+    if fit.design == "dose_response":
+        return ["For the representer, the stack learned the dose's mean, around which its density was smoothed."]
     if fit.comparison is not None:
         sentences.append("For the representer, the stack learned the propensity, whose inverse was bounded.")
-    if fit.design != "dml":
+    if fit.design not in ("dml", "arm_means"):
         which = "The first stage's" if fit.design in ("longitudinal", "mediation") else "The"
         sentences.append(f"{which} weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
     return sentences

@@ -83,6 +83,12 @@ REFERENCES = {
         "The Annals of Statistics",
         "49, 3206–3227",
     ),
+    "Kennedy et al. 2017": Reference(
+        "Kennedy, E. H., Ma, Z., McHugh, M. D. and Small, D. S. (2017). Non-parametric methods for doubly robust "
+        "estimation of continuous treatment effects.",
+        "Journal of the Royal Statistical Society, Series B",
+        "79, 1229–1245",
+    ),
     "Newcombe 1998": Reference(
         "Newcombe, R. G. (1998). Interval estimation for the difference between independent proportions: comparison "
         "of eleven methods.",
@@ -94,6 +100,14 @@ REFERENCES = {
         "surrogate markers.",
         "AIDS Epidemiology: Methodological Issues",
         "297–331",
+    ),
+    "Robinson 1988": Reference(
+        "Robinson, P. M. (1988). Root-N-consistent semiparametric regression.", "Econometrica", "56, 931–954"
+    ),
+    "Takatsu and Westling 2025": Reference(
+        "Takatsu, K. and Westling, T. (2025). Debiased inference for a covariate-adjusted regression function.",
+        "Journal of the Royal Statistical Society, Series B",
+        "87, 33–55",
     ),
     "Tchetgen Tchetgen and Shpitser 2012": Reference(
         "Tchetgen Tchetgen, E. J. and Shpitser, I. (2012). Semiparametric theory for causal mediation analysis: "

@@ -16,8 +16,12 @@ from rieszlib.core.diagnostics import Diagnosis
 from rieszlib.data.table import as_table
 from rieszlib.display import plots
 from rieszlib.display.text import Displayed, rounded
+from rieszlib.heterogeneity.cate import CATE
+from rieszlib.heterogeneity.policy import Goal, Policy, learn_policy
+from rieszlib.heterogeneity.regression import ScoreRegression
 from rieszlib.inference import arithmetic, groups, intervals
 from rieszlib.inference.balance import Comparison
+from rieszlib.inference.contrasts import GroupDifferences
 from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.estimates import Estimates
@@ -107,6 +111,14 @@ class Result(Displayed):
         It is not symmetric for a ratio, or for an outcome that counts events.
         """
         return intervals.interval(self._entry, level)
+
+    def conf_set(self, level: float = 0.95) -> list[tuple[float, float]]:
+        """The values that the test does not reject, as one interval or two. With an instrument, Anderson and Rubin's.
+
+        If a ratio's denominator may be zero, as when an instrument is weak, `conf_int` is the whole line, and this
+        may still leave out a stretch between two rays.
+        """
+        return intervals.confidence_set(self._entry, level)
 
     @property
     def influence(self) -> pd.Series:
@@ -199,7 +211,45 @@ class Result(Displayed):
         The columns are those of `simultaneous`, and ``rows``. A group gets no standard error if an arm has under five
         rows or lies in one cluster, and a column ``note`` then says so.
         """
-        return from_r.with_row_names(groups.by(self._fitted("by"), from_r.adapted(column), level))
+        return from_r.with_row_names(self._groups(from_r.adapted(column)).table(level))
+
+    def differences(self, column: Column | Callable[[pd.DataFrame], Any], reference: Any = None) -> GroupDifferences:
+        """The test that the groups of `by` are alike, and each one's contrast with the first or with a ``reference``.
+
+        Ratios of risks are compared by their ratio.
+        """
+        are_ratios = self._fitted("differences").measure is not Measure.DIFFERENCE
+        return GroupDifferences.of(self._groups(from_r.adapted(column)).estimates, reference, are_ratios)
+
+    def _groups(self, column: Column | Callable[[pd.DataFrame], Any]) -> groups.Groups:
+        return groups.by(self._fitted("by"), column)
+
+    def cate(self, columns: Column | Sequence[Column] | None = None, learner: Any = None) -> CATE:
+        """A model of the target given all the covariates, or only some ``columns``, that predicts for new rows.
+
+        By default it blends several regressions of the scores with the fit's own g, by their held-out loss. A
+        ``learner``, ours or scikit-learn's, takes their place. For a ratio of risks, it is of their difference.
+        """
+        regression = ScoreRegression.of(self._fitted("cate"), columns, learner, "cate")
+        return CATE(regression, regression.model())
+
+    def policy(
+        self,
+        columns: Column | Sequence[Column] | None = None,
+        depth: int | None = 2,
+        cost: float = 0.0,
+        budget: float | None = None,
+        minimise: bool = False,
+        learner: Any = None,
+    ) -> Policy:
+        """A rule for whom to treat, learned on half of the rows and valued on the other half.
+
+        It is a tree of some ``depth`` in the ``columns``, or for None a threshold on the predicted effect. It treats
+        those whose gain exceeds the ``cost``, in the outcome's units, and at most the share ``budget``. A larger
+        outcome is better, unless it is to ``minimise``.
+        """
+        goal = Goal(depth, cost, budget, minimise)
+        return learn_policy(ScoreRegression.of(self._fitted("policy"), columns, learner, "policy"), goal)
 
     def project(self, columns: Column | Sequence[Column], level: float = 0.95) -> pd.DataFrame:
         """The best linear summary of how the target varies with some covariates, with `simultaneous`'s columns."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from rieszlib import from_r
 from rieszlib.data.table import suggest
 from rieszlib.display import plots
 from rieszlib.display.text import Displayed, rounded
@@ -20,18 +21,18 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Results(Displayed, Mapping[str, Result]):
-    """What `mediation` returns: a mapping from labels to results, as in ``parts["direct"]``."""
+class Results(Displayed, Mapping[Any, Result]):
+    """Several results of one call: a mapping from labels to results, as in ``parts["direct"]``."""
 
-    _results: Mapping[str, Result]
+    _results: Mapping[Any, Result]
     _title: str
 
-    def __getitem__(self, label: str) -> Result:
+    def __getitem__(self, label: Any) -> Result:
         if label not in self._results:
             raise KeyError(f"There is no result {label!r}. {suggest(label, self._results)}")
         return self._results[label]
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self._results)
 
     def __len__(self) -> int:
@@ -39,18 +40,22 @@ class Results(Displayed, Mapping[str, Result]):
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """A line for each, with the columns of `simultaneous`."""
-        return simultaneous(self._results, level)
+        return from_r.with_row_names(simultaneous(self._results, level))
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """Each with its 95% interval."""
         return plots.plot_estimates(self._results, ax, "estimate, with 95% interval")
 
     def report(self, path: str | Path = "report.html", **options: Any) -> Path:
-        """`Result.report` for the last result, with them all in a table."""
-        *_, last = self.values()
-        return write_report(Findings.of(self, last._estimates, last._source, **options), path)[0]
+        """`Result.report` for one of them, with them all in a table."""
+        return write_report(Findings.of(self, self._main._estimates, self._main._source, **options), path)[0]
+
+    @property
+    def _main(self) -> Result:
+        return list(self.values())[-1]
 
     def _sections(self) -> list[str | pd.DataFrame]:
         table = pd.concat([rounded(each.tidy(), each.null) for each in self.values()])
-        *_, last = self.values()
-        return [self._title, table, *last._sections()[2:]]
+        facts = self._main._sections()[2]
+        notes = dict.fromkeys(f"Note: {note}" for each in self.values() for note in each.notes)
+        return [self._title, table, facts, *notes]

@@ -10,8 +10,7 @@ from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.sampling.design import Sampling
 from rieszlib.core.sampling.splitting import Split
 from rieszlib.core.stages import Stage, Target
-from rieszlib.estimands import ATE
-from rieszlib.estimation.arms import arm_scores
+from rieszlib.estimation.arms import ArmFits
 from rieszlib.estimation.censoring.follow_up import FollowUp
 from rieszlib.estimation.censoring.outcomes import Hazards
 from rieszlib.estimation.estimators import scores
@@ -59,8 +58,6 @@ class SurvivalFit:
         regression = Fitted.of_values(OutcomeRegression.of(stage, weights, outcome), g)
         alpha = Fitted.of_values(Representer.first(stage, weights), self.alpha)
         found = scores(target, [regression], [alpha], {stage: absorber}, [self.inflation])
-        arms = None
-        if isinstance(stage.estimand, ATE):
-            by_arm = arm_scores(target, regression, alpha, absorber, self.inflation)
-            arms = Arms(*(replace(each, events=events) for each in by_arm))
+        if arms := ArmFits(target, regression, alpha, absorber, self.inflation).of_contrast(measure == "risk"):
+            arms = Arms(replace(arms.treated, events=events), replace(arms.control, events=events), arms.are_risks)
         return replace(found, events=events, arms=arms), g

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from rieszlib import from_r
 from rieszlib._types import Column
 from rieszlib.core.diagnostics import Diagnosis
 from rieszlib.data.table import listing, suggest
@@ -18,10 +17,11 @@ from rieszlib.estimation.differences.cells import Cell, Phase
 from rieszlib.estimation.differences.overlap import CohortWeights
 from rieszlib.estimation.differences.scoring import CellScore, summed
 from rieszlib.estimation.panels.periods import Periods
+from rieszlib.inference.contrasts import GroupDifferences
 from rieszlib.inference.derivation import Derivation
 from rieszlib.inference.estimate import Estimate, linear_combination
 from rieszlib.inference.estimates import Estimates
-from rieszlib.inference.groups import with_notes
+from rieszlib.inference.groups import Groups
 from rieszlib.inference.projection import project_scores
 from rieszlib.inference.sample import Sample
 from rieszlib.results.result import Result
@@ -81,13 +81,20 @@ class DiDResult(Result):
         Event time is the time since a cohort's first treated period, in the units of a numeric ``time`` and otherwise
         in periods. The negative ones are placebos, apart from those of anticipation. ``rows`` counts treated rows.
         """
+        return super().by(column, level)
+
+    def differences(self, column: Column | Callable[[pd.DataFrame], Any], reference: Any = None) -> GroupDifferences:
+        """`Result.differences`, for the groups of `by` without the placebos."""
         if not isinstance(column, str) or column not in DIMENSIONS:
-            return super().by(column, level)
+            return super().differences(column, reference)
+        return GroupDifferences.of(self._cells.estimates(self._cells.groups(column, [Phase.TREATED])), reference, False)
+
+    def _groups(self, column: Column | Callable[[pd.DataFrame], Any]) -> Groups:
+        if not isinstance(column, str) or column not in DIMENSIONS:
+            return super()._groups(column)
         groups = self._cells.groups(column, list(Phase) if column == "event_time" else [Phase.TREATED])
-        estimates = self._cells.estimates(groups)
         rows = [sum(self._cells.cells[i].size for i in positions) for positions in groups.values()]
-        table = with_notes(estimates.with_band(level).assign(rows=rows), estimates)
-        return from_r.with_row_names(table.rename_axis(column))
+        return Groups(column, self._cells.estimates(groups), rows)
 
     def aggregate(self, over: str) -> Result:
         """The mean of the effects in `by`, without the placebos. Cohorts count by their sizes, and the others alike."""

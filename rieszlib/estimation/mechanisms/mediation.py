@@ -19,6 +19,7 @@ from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.mechanisms.parts import PARTS, fit_parts
 from rieszlib.estimation.mechanisms.stages import Mechanism
 from rieszlib.estimation.routes import separate_learners
+from rieszlib.inference.fit import Part
 from rieszlib.results.sets import Results
 
 REFERENCE_SIGNS = {"pure direct": -1, "total direct": 1}
@@ -96,7 +97,7 @@ def mediation(
 
     titles = _titles(mechanism, outcome)
     parts = {
-        part: analysis.result(partial(route, part), part, titles[part], method, call, contrast, part=part)
+        part: analysis.result(partial(route, part), part, titles[part], method, call, contrast, part=Part(part))
         for part in PARTS
     }
     return Results(parts, f"{titles['direct']}. {titles['indirect']}.")

@@ -3,6 +3,7 @@
 from rieszlib.inference.fit import Fit
 from rieszlib.report.accounts.base import Account, Exhibit
 from rieszlib.report.accounts.censored import Censored
+from rieszlib.report.accounts.curves import Curve, PartiallyLinear, SeveralArms
 from rieszlib.report.accounts.differences import Differences
 from rieszlib.report.accounts.histories import Histories
 from rieszlib.report.accounts.mechanisms import Mechanism
@@ -14,6 +15,9 @@ ACCOUNTS: dict[str, type[Account]] = {
     "dml": OneTreatment,
     "structural": Structural,
     "did": Differences,
+    "dose_response": Curve,
+    "arm_means": SeveralArms,
+    "partially_linear": PartiallyLinear,
     "survival": Censored,
     "longitudinal": Histories,
     "mediation": Mechanism,

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from rieszlib._types import Column, TooFewCovariates
 from rieszlib.core.losses import SquaredLoss
 from rieszlib.data.table import is_discrete
-from rieszlib.estimands import ATE, LATE
+from rieszlib.estimands import LATE
 from rieszlib.inference.fit import Fit
 from rieszlib.inference.risks import Measure
 from rieszlib.learners.linear.learner import RieszLinear
@@ -115,7 +115,7 @@ class OneTreatment(Account):
     def for_sensitivity(self) -> Fit | None:
         """For the LATE it is the instrument's effect that is questioned, and for a ratio of risks their difference."""
         if isinstance(self.fit.estimand, LATE):
-            return self.fit.again(estimand=ATE(self.fit.estimand.instrument))
+            return self.fit.again(estimand=self.fit.estimand.of_instrument)
         linear = super().for_sensitivity()
         return linear and replace(linear, measure=Measure.DIFFERENCE)
 
