@@ -86,7 +86,7 @@ class CATE(Displayed):
     @cached_property
     def _ranking(self) -> Ranking:
         regression, weights = self._regression, self._regression.fit.sample.sampling.weights
-        part, rng = regression.whole.deal(N_PARTS, salt=2), np.random.default_rng(regression.whole.seed)
+        part, rng = regression.whole.deal(N_PARTS, salt=2), np.random.default_rng(regression.seed)
         centred, rank = np.zeros((2, len(part)))
         for number in range(1, N_PARTS):
             units = rng.permutation(np.flatnonzero(part == number))

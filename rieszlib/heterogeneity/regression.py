@@ -18,6 +18,7 @@ from rieszlib.core.rows import StackedRows
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.core.sampling.splitting import CrossFitting
 from rieszlib.core.stages import Stage
+from rieszlib.core.workers import Workers
 from rieszlib.data.table import as_table
 from rieszlib.estimands import ATE, RiskRatio, Terms
 from rieszlib.inference.fit import Fit
@@ -77,6 +78,8 @@ class ScoreRegression:
     fit: Fit  # of a difference, where the user's was of a ratio of risks
     table: pd.DataFrame  # the covariates that the effect may vary with
     learner: Any
+    seed: int
+    n_jobs: int
 
     @classmethod
     def of(cls, fit: Fit, columns: Column | Sequence[Column] | None, learner: Any, what: str) -> Self:
@@ -93,18 +96,14 @@ class ScoreRegression:
             raise ValueError(
                 f"{what} needs more than {count} independent units, to learn from some and check on others."
             )
-        return cls(replace(fit, measure=Measure.DIFFERENCE), table, learner)
+        settings = CrossFitting.of(N_FOLDS, 1, False, fit.call.keywords["random_state"], fit.call.keywords["n_jobs"])
+        return cls(replace(fit, measure=Measure.DIFFERENCE), table, learner, settings.seed, settings.workers.n_jobs)
 
-    @cached_property
-    def cross_fitting(self) -> CrossFitting:
-        arguments = self.fit.call.keywords
-        return CrossFitting.of(N_FOLDS, 1, False, arguments["random_state"], arguments["n_jobs"])
-
-    @cached_property
+    @property
     def whole(self) -> Folds:
         """One fold of everyone, from which the others are cut."""
         strata = np.sign(self.fit.repeats[0].outcome_weights)
-        return self.fit.sample.sampling.one_fold(strata, self.cross_fitting.seed, self.cross_fitting.workers)
+        return self.fit.sample.sampling.one_fold(strata, self.seed, Workers(self.n_jobs))
 
     @cached_property
     def regressors(self) -> Regressors:

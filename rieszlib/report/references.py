@@ -104,11 +104,6 @@ REFERENCES = {
     "Robinson 1988": Reference(
         "Robinson, P. M. (1988). Root-N-consistent semiparametric regression.", "Econometrica", "56, 931–954"
     ),
-    "Takatsu and Westling 2025": Reference(
-        "Takatsu, K. and Westling, T. (2025). Debiased inference for a covariate-adjusted regression function.",
-        "Journal of the Royal Statistical Society, Series B",
-        "87, 33–55",
-    ),
     "Tchetgen Tchetgen and Shpitser 2012": Reference(
         "Tchetgen Tchetgen, E. J. and Shpitser, I. (2012). Semiparametric theory for causal mediation analysis: "
         "efficiency bounds, multiple robustness and sensitivity analysis.",

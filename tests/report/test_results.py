@@ -82,7 +82,25 @@ def nested(data):
     return dml(data, rl.Sequential([first, second]))
 
 
+def curve(data):
+    return rl.dose_response(data, outcome="y", treatment="x3", covariates=["x0"], doses=[0, 1], **LINEAR)
+
+
+def arms(data):
+    return rl.arm_means(data, outcome="y", treatment="year", covariates=["x0"], **LINEAR)
+
+
+def slope(data, **changes):
+    return rl.partially_linear(
+        data, outcome="y", treatment="a", covariates=["x0"], regression=LinearRegression(), **changes
+    )
+
+
 KINDS = {
+    lambda data: curve(data).slope[1.0]: ["slope of the mean of y", "Kennedy, E. H."],
+    lambda data: arms(data).contrasts[3]: ["setting “year” to 3 rather than 1"],
+    slope: ["One slope", "Robinson, P. M."],
+    lambda data: slope(data, instrument="x1"): ["A valid instrument"],
     censored: ["Censoring at random", "Over time", "risk if treated", "Hanley, J. A."],
     lambda data: censored(data, rl.TSM("a", 1), measure="rmst"): ["the mean time without cured = 1"],
     lambda data: history(data, [1, 0]): ["set to 1, 0 in turn", "with a weight in period 1", "Díaz, I., Williams"],
@@ -116,11 +134,13 @@ def test_it_says_what_was_run_and_its_code_gives_its_number(data, tmp_path, kind
     assert pd.read_csv(tmp_path / "r-estimates.csv").estimate[0] == pytest.approx(result.estimate)
 
 
-def test_a_set_of_results_shows_them_all(data, tmp_path):
-    words = words_in((parts := mediated(data)).report(tmp_path / "r.html"))
-    assert "The parts of the effect" in words and "No intermediate confounder" in words
-    found = pd.read_csv(tmp_path / "r-estimates.csv").set_index("group").estimate
-    assert found[list(parts)].tolist() == pytest.approx(parts.tidy().estimate.tolist())
+@pytest.mark.parametrize(
+    ("kind", "title"), [(mediated, "The parts of the effect"), (curve, "At each dose"), (arms, "Every arm")]
+)
+def test_a_set_of_results_shows_them_all(data, tmp_path, kind, title):
+    assert title in words_in((parts := kind(data)).report(tmp_path / "r.html"))
+    found = pd.read_csv(tmp_path / "r-estimates.csv").set_index("analysis").estimate
+    assert found[title.lower()].tolist() == pytest.approx(parts.tidy().estimate.tolist())
 
 
 def test_it_holds_no_row_of_the_data(data, tmp_path):

@@ -20,18 +20,20 @@ from rieszlib.core.sampling.design import Sampling
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.core.score import Correction
 from rieszlib.core.stages import Stage
-from rieszlib.data.doses import DoseScale, point_mass
+from rieszlib.data.doses import MIN_MASS, DoseScale, point_mass
 from rieszlib.data.table import MIN_ROWS_A_LEVEL, with_values
-from rieszlib.estimation.doses.smoothing import LocalFit, best_bandwidth
+from rieszlib.estimation.doses.smoothing import DEGREE, LocalFit, Smoother
+from rieszlib.inference.events import Events
 from rieszlib.inference.scores import Scores
 
 NODES = 24  # doses at which g is predicted for everyone. Between them it is taken as a line.
-SLOPE_RATE = 1 / 5 - 1 / 7  # a slope's best bandwidth falls more slowly with the sample's size
+NEAR = 2.0  # bandwidths, within which a row supports a dose
+SLOPE_WIDTH = 1.3  # of the curve's bandwidth: a slope is noisier, and its local cubic is less biased
 
 
 @dataclass(frozen=True, eq=False)
 class Doses:
-    """The observed ones, and the scale on which they are smoothed."""
+    """The observed ones, and the scale that evens out their skew, if they have one."""
 
     values: Array
     has_outcome: Array
@@ -41,35 +43,35 @@ class Doses:
     @classmethod
     def of(cls, values: Array, has_outcome: Array) -> Self:
         mass = found[0] if (found := point_mass(values)) else None
+        if values.min() == 0 and np.sum(has_outcome & (values == 0)) >= max(MIN_ROWS_A_LEVEL, MIN_MASS * len(values)):
+            mass = 0.0  # no treatment at all, however common the other doses are
         return cls(values, has_outcome, DoseScale.of(values[values != mass]), mass)
 
     def scaled(self, doses: Array | float) -> Array:
         return self.scale(np.asarray(doses)) if self.scale else np.asarray(doses)
 
-    def stretch(self, dose: float) -> float:
-        """The scale's slope."""
-        return 1 / (self.scale.spread * np.hypot(dose - self.scale.centre, self.scale.width)) if self.scale else 1.0
-
     @cached_property
     def on_curve(self) -> Array:
         return self.has_outcome & (self.values != self.mass)
 
-    def spanning(self, count: int, trimmed: float) -> Array:
-        """Evenly on the scale; or if there are no more than so many, those that occur."""
+    def spanning(self, count: int, trimmed: float, scale: DoseScale | None = None) -> Array:
+        """Evenly, perhaps on a scale; or if there are no more than so many, those that occur."""
         doses = self.values[self.on_curve]
         low, high = np.quantile(doses, [trimmed, 1 - trimmed], method="nearest")
         grid = np.unique(doses[(doses >= low) & (doses <= high)])
         if len(grid) > count:
-            even = np.linspace(self.scaled(low), self.scaled(high), count)
-            grid = np.r_[low, (self.scale.inverse(even) if self.scale else even)[1:-1], high]
+            start, stop = scale(np.array([low, high])) if scale else (low, high)
+            even = np.linspace(start, stop, count)
+            even = scale.inverse(even) if scale else even
+            grid = np.r_[low, even[1:-1], high]
         return grid if self.mass is None else np.unique(np.r_[grid, self.mass])
 
-    def support(self, dose: float, bandwidth: float) -> bool:
-        """Whether enough rows lie within a bandwidth of it, and some on each side."""
+    def support(self, dose: float, smoother: Smoother) -> bool:
+        """Whether enough rows lie near it, and some on each side."""
         if dose == self.mass:
             return True
-        offsets = (self.scaled(self.values[self.on_curve]) - self.scaled(dose)) / bandwidth
-        near = offsets[np.abs(offsets) <= 1]
+        offsets = smoother.offsets(self.values[self.on_curve], dose)
+        near = offsets[np.abs(offsets) <= NEAR]
         return len(near) >= MIN_ROWS_A_LEVEL and near.min() <= 0 <= near.max()
 
 
@@ -83,10 +85,13 @@ class CurveFit:
     at_nodes: Array  # g, for units by nodes
     interpolation: csr_array  # from the nodes to each unit's own dose
     pseudo_outcome: Array
+    events: Events | None
 
     @classmethod
-    def of(cls, doses: Doses, stage: Stage, sampling: Sampling, g: Fitted, alpha: Fitted, folds: Folds) -> Self:
-        nodes, (treatment,) = doses.spanning(NODES, trimmed=0.005), stage.regressors.treatments
+    def of(
+        cls, doses: Doses, stage: Stage, sampling: Sampling, y: Array, g: Fitted, alpha: Fitted, folds: Folds
+    ) -> Self:
+        nodes, (treatment,) = doses.spanning(NODES, trimmed=0.005, scale=doses.scale), stage.regressors.treatments
         table = stage.rows.data[stage.regressors.columns].astype({treatment: float})
         rows_at = (stage.regressors.observed_rows(with_values(table, {treatment: node})) for node in nodes)
         at_nodes = np.column_stack([held_out_values(g.model, rows, folds) for rows in rows_at])
@@ -98,30 +103,31 @@ class CurveFit:
 
         own_g = interpolation.multiply(at_nodes).sum(axis=1)
         mean_g = interpolation @ np.average(at_nodes, axis=0, weights=sampling.weights)
-        pseudo_outcome = np.where(stage.has_outcome, g.nuisance.outcome - own_g + mean_g, 0.0)  # type: ignore[attr-defined]
+        pseudo_outcome = np.where(stage.has_outcome, y - own_g + mean_g, 0.0)
         weights = np.maximum(stage.clever_covariate(alpha.held_out), 0)
-        return cls(doses, sampling, weights, at_nodes, interpolation, pseudo_outcome)
+        return cls(doses, sampling, weights, at_nodes, interpolation, pseudo_outcome, Events.in_outcome(y))
 
     @cached_property
-    def bandwidth(self) -> float:
-        """On the doses' scale."""
-        weights = self.sampling.weights * self.alpha * self.doses.on_curve
-        scattered = np.random.default_rng(0).permutation(self.sampling.units.max() + 1)[self.sampling.units]
-        return best_bandwidth(self.doses.scaled(self.doses.values), weights, self.pseudo_outcome, scattered)
+    def smoother(self) -> Smoother:
+        """On the dose itself or, if that predicts better, on the scale that evens out its skew."""
+        doses, units = self.doses, self.sampling.units
+        scattered = np.random.default_rng(0).permutation(units.max() + 1)[units]
+        columns = doses.values, self.sampling.weights * self.alpha, self.pseudo_outcome, scattered
+        values, weights, outcome, cluster = (each[doses.on_curve] for each in columns)
+        return Smoother.best(values, weights, outcome, cluster, list(dict.fromkeys([None, doses.scale])))
 
-    def scores(self, dose: float, bandwidth: float, of_slope: bool) -> Scores:
+    def scores(self, dose: float, smoother: Smoother, of_slope: bool) -> Scores:
         doses, n = self.doses, len(self.alpha)
         is_mass = dose == doses.mass
         weights = self.sampling.weights * self.alpha * (doses.values == dose if is_mass else doses.on_curve)
         if of_slope:
-            bandwidth *= (self.sampling.units.max() + 1) ** SLOPE_RATE
-        offsets = (doses.scaled(doses.values) - doses.scaled(dose)) / bandwidth
-        degree = 0 if is_mass else 3 if of_slope else 2
-        local = LocalFit.of(offsets, weights, self.pseudo_outcome, degree, term=int(of_slope))
-        loadings = local.loadings * (doses.stretch(dose) / bandwidth if of_slope else 1.0)
+            smoother = smoother.times(SLOPE_WIDTH)
+        degree = 0 if is_mass else DEGREE + of_slope
+        local = LocalFit.of(smoother.offsets(doses.values, dose), weights, self.pseudo_outcome, degree, int(of_slope))
+        loadings = local.loadings / (smoother.width_at(dose) if of_slope else 1.0)
 
         plug_in = self.at_nodes @ (loadings @ self.interpolation)
         correction = Correction(n * loadings / self.sampling.weights, local.residuals)
         errors = plug_in + correction.value
         score = loadings @ self.pseudo_outcome + errors - self.sampling.mean(errors)
-        return Scores({"plug-in": plug_in, "one-step": score}, np.ones(n), [correction], None, np.zeros(n))
+        return Scores({"plug-in": plug_in, "one-step": score}, np.ones(n), [correction], None, np.zeros(n), self.events)

@@ -19,6 +19,7 @@ from rieszlib.estimands.doses import require_number
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.doses.curve import CurveFit, Doses
 from rieszlib.estimation.doses.result import DoseResponse
+from rieszlib.estimation.doses.smoothing import Smoother
 from rieszlib.estimation.doses.weights import default_learner
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import separate_learners
@@ -90,24 +91,22 @@ def dose_response(
     def route(split: Split) -> Repeat:
         g = learners.regression.cross_fit(OutcomeRegression.of(stage, sampling.weights, inputs.y), split.for_g)
         alpha = learners.riesz.cross_fit(Representer.first(stage, sampling.weights), split.for_alpha)
-        fits.append(fit := CurveFit.of(observed, stage, sampling, g, alpha, split.for_g))
-        return Repeat(fit.scores(middle, fit.bandwidth, of_slope=False), [], alpha.held_out, [*alpha.notes, *g.notes])
+        fits.append(fit := CurveFit.of(observed, stage, sampling, inputs.y, g, alpha, split.for_g))
+        return Repeat(fit.scores(middle, fit.smoother, of_slope=False), [], alpha.held_out, [*alpha.notes, *g.notes])
 
     draft = analysis.result(route, "", "", "one-step", call)
     fit = draft._fitted("dose_response")
-    on_scale = (
-        float(np.median([each.bandwidth for each in fits]))
-        if bandwidth is None
-        else bandwidth * observed.stretch(middle)
-    )
+    smoother = sorted((each.smoother for each in fits), key=lambda each: each.width_at(middle))[len(fits) // 2]
+    if bandwidth is not None:
+        smoother = smoother.times(bandwidth / smoother.width_at(middle))
     notes = [*draft.notes]
     if observed.mass is not None:
         notes.append(
             f"Many rows have {treatment} = {observed.mass:g}. The curve may jump there, so that dose stands alone."
         )
-    curves = _Curves(replace(fit, sample=replace(fit.sample, sampling=sampling)), fits, on_scale, middle, notes)
+    curves = _Curves(replace(fit, sample=replace(fit.sample, sampling=sampling)), fits, smoother, middle, notes)
     if asked is None:
-        asked = [dose for dose in observed.spanning(POINTS, TRIMMED).tolist() if observed.support(dose, on_scale)]
+        asked = [dose for dose in observed.spanning(POINTS, TRIMMED).tolist() if observed.support(dose, smoother)]
     return curves.over(asked, of_slope=False)
 
 
@@ -115,7 +114,7 @@ def dose_response(
 class _Curves:
     fit: Fit
     by_repeat: Sequence[CurveFit]
-    bandwidth: float  # on the doses' scale
+    smoother: Smoother
     middle: float
     notes: Sequence[str]
 
@@ -132,7 +131,7 @@ class _Curves:
     def at(self, dose: Any, of_slope: bool) -> Result:
         require_number(dose, "A dose")
         treatment, what = self._words(of_slope)
-        if not self.observed.support(dose, self.bandwidth):
+        if not self.observed.support(dose, self.smoother):
             raise ValueError(
                 f"The dose {dose:g} has no support: too few rows have a {treatment!r} near it, on each side."
             )
@@ -142,14 +141,14 @@ class _Curves:
             self.fit,
             name=f"{'slope' if of_slope else 'mean'} at {dose:.4g}",
             title=f"The {what}, with {treatment} set to {dose:.4g} for everyone",
-            repeats=[each.scores(dose, self.bandwidth, of_slope) for each in self.by_repeat],
+            repeats=[each.scores(dose, self.smoother, of_slope) for each in self.by_repeat],
             part=Part(dose, "slope" if of_slope else None),
         )
         return result_of(fit, self.notes)
 
     def over(self, doses: Sequence[float], of_slope: bool) -> DoseResponse:
         treatment, what = self._words(of_slope)
-        width = self.bandwidth / self.observed.stretch(self.middle)
+        width = self.smoother.width_at(self.middle)
         with_slopes = [dose for dose in doses if dose != self.observed.mass]
         return DoseResponse(
             {dose: self.at(dose, of_slope) for dose in doses},

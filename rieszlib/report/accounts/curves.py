@@ -34,7 +34,7 @@ class Curve(Titled):
     def method(self) -> list[str]:
         return [
             "The curve is the regression of a doubly robust pseudo-outcome on the dose (Kennedy et al. 2017), by a "
-            "local polynomial that is corrected for its bias (Takatsu and Westling 2025).",
+            "local parabola, at about a third of the bandwidth that predicted best.",
             *super().method(),
         ]
 
