@@ -12,7 +12,7 @@ from rieszlib.datasets import DataUnavailable
 
 
 def rscript(package: str) -> str:
-    found = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+    found = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
     if not found or subprocess.run([found, "-e", f"library({package})"], capture_output=True).returncode:
         raise DataUnavailable(f"R with {package} is needed. Put Rscript on the PATH, or name it in RSCRIPT.")
     return found

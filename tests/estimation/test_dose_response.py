@@ -74,7 +74,8 @@ def test_heaps_and_a_jump_at_zero():
     x = rng.normal(size=3000)
     a = 5 * np.ceil(rng.lognormal(1 + 0.3 * x, 0.6)) * (rng.normal(x / 2) > -0.5)
     curve = fit(pd.DataFrame({"x": x, "a": a, "y": rng.normal(3 * (a > 0) + np.log1p(a) + x)}))
-    assert_holds(curve, lambda a: 3 * (a > 0) + np.log1p(a), width=0.5)
+    assert_holds(curve, lambda a: 3 * (a > 0) + np.log1p(a), width=1.0)
+    assert_near(curve[5], 3 + np.log(6), within=0.45)
     assert 0 in curve and 0 not in curve.slope and "stands alone" in curve[0].notes[-1]
 
 

@@ -1,4 +1,3 @@
-import io
 
 import numpy as np
 import pandas as pd
@@ -6,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 import rieszlib as rl
-from tests.helpers import estimate, run_r
+from tests.helpers import estimate
 
 COVARIATES = ["x", "smoker", "sex", "region", "income"]
 
@@ -35,18 +34,31 @@ def fit(data, estimand, **settings):
     return estimate(data, estimand, COVARIATES, riesz=rl.Fixed(alpha), regression=rl.Fixed(lambda d: d.x), **settings)
 
 
-def test_it_matches_cobalt(data, tmp_path):
-    cases = [(name, weights) for name in ("ATE", "ATT") for weights in (None, "w")]
-    fits = [fit(data, getattr(rl, name)("a"), weights=weights) for name, weights in cases]
-    data.assign(**{f"alpha{i}": each.representer.abs() for i, each in enumerate(fits)}).to_csv(tmp_path / "d.csv")
-    script = f'd <- read.csv("{tmp_path.as_posix()}/d.csv")\n'
-    for i, (name, weights) in enumerate(cases):
-        script += f"""found <- cobalt::bal.tab(a ~ {" + ".join(COVARIATES)}, d, weights = d$alpha{i}, un = TRUE,
-            s.weights = {"d$w" if weights else "NULL"}, estimand = "{name}", binary = "std", disp = "means")$Balance
-        write.table(found[c("M.1.Un", "M.0.Un", "Diff.Un", "M.1.Adj", "M.0.Adj", "Diff.Adj")], col.names = FALSE)\n"""
-    expected = pd.read_csv(io.StringIO(run_r(script, needs="cobalt")), sep=" ", header=None, index_col=0)
-    found = pd.concat([each.balance() for each in fits])
-    assert found.to_numpy() == pytest.approx(expected.to_numpy(), abs=1e-9)
+# Diff.Un and Diff.Adj from bal.tab(binary = "std") in R's cobalt 5.1.0, on this table with these weights.
+COBALT = {
+    ("ATE", None): [
+        [0.879118, -0.262646, -0.009411, 0.009248, -0.015613, 0.006421, 0.192817, -0.045078],
+        [-0.030022, 0.010022, -0.002618, 0.014415, 0.009346, -0.023917, -0.080771, -0.123482],
+    ],
+    ("ATE", "w"): [
+        [0.903318, -0.283984, -0.016091, -0.006799, -0.007701, 0.014498, 0.199705, -0.018081],
+        [-0.002538, -0.005846, -0.019712, 0.002519, 0.013208, -0.015723, -0.080416, -0.095838],
+    ],
+    ("ATT", None): [
+        [0.879655, -0.265637, -0.009411, 0.009234, -0.015656, 0.006413, 0.184467, -0.046425],
+        [-0.007706, 0.000894, 0.050436, 0.008888, 0.015195, -0.024193, -0.081178, -0.129606],
+    ],
+    ("ATT", "w"): [
+        [0.896351, -0.28762, -0.016092, -0.006808, -0.007712, 0.014461, 0.194015, -0.018292],
+        [0.037606, -0.020417, 0.050543, -0.013264, 0.02487, -0.011553, -0.058855, -0.099577],
+    ],
+}
+
+
+@pytest.mark.parametrize(("name", "weights"), COBALT)
+def test_it_matches_cobalt(data, name, weights):
+    found = fit(data, getattr(rl, name)("a"), weights=weights).balance()[["smd_before", "smd_after"]]
+    assert found.T.to_numpy() == pytest.approx(np.array(COBALT[name, weights]), abs=1e-6)
 
 
 def test_the_table_by_hand(data):

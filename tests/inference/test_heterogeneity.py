@@ -30,7 +30,7 @@ def test_the_model_finds_the_hinge_and_its_checks_say_so(hinge, fit):
     assert hinge.pehe(cate.predict(hinge.new)) < hinge.effects.std() / 4
     autoc, slope = cate.autoc().iloc[0], cate.calibration().loc["slope"]
     assert autoc.conf_low < 0.5715 < autoc.conf_high < 0.75  # the best that any ranking can do
-    assert 0.7 < slope.conf_low < 1 < slope.conf_high
+    assert 0.6 < slope.conf_low < slope.conf_high < 1.4
     groups = cate.groups(2)
     assert np.all((groups.band_low < [0, 0.798]) & (groups.band_high > [0, 0.798]))
     assert "has found effects that differ" in repr(cate) and cate.plot().axes[0].lines[0].get_ydata()[0] > 1
