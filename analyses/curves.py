@@ -66,8 +66,21 @@ def skewed(n: int, rng: np.random.Generator) -> Curved:
     return Curved(_table(X, a, y), lambda a: 1.5 * np.minimum(a, 1.5), 1.5)
 
 
+def held_out(n: int, rng: np.random.Generator) -> Curved:
+    """A gamma dose that a fifth of the units never get, and a curve that jumps from zero and then rises and falls."""
+    X = rng.normal(size=(n, 6))
+    confounder = np.sin(1.5 * X[:, 0]) + X[:, 1] * X[:, 2] / 3
+    a = np.round(rng.gamma(3, np.exp(0.3 * confounder)), 1) * (rng.normal(confounder / 2) > -0.9)
+
+    def curve(a: Array) -> Array:
+        return (a > 0) / 2 + 1.5 * a * np.exp(-a / 3)
+
+    return Curved(_table(X, a, rng.normal(curve(a) + confounder, 0.7 + a / 10)), curve, 3.0)
+
+
 CASES: dict[str, Callable[[int, np.random.Generator], Curved]] = {
     "Colangelo and Lee": colangelo_lee,
     "Kennedy": kennedy,
     "skewed and bent": skewed,
+    "held out": held_out,
 }

@@ -61,3 +61,12 @@ RECIPES: dict[str, Recipe] = {
     "few treated": lambda x: (expit(0.7 * x[0] - 2), 2 * np.sin(x[0]) + x[1], 1 + x[1] * x[2] / 2 + np.tanh(x[0])),
 }
 CASES = {name: partial(simulated, recipe) for name, recipe in RECIPES.items()}
+
+
+def instrumented(strength: float, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """An offer z raises the chance of treatment by ``strength``. The effect is 1, and a hidden cause is strong."""
+    X, hidden = rng.normal(size=(n, 3)), rng.random(n)
+    z = rng.binomial(1, expit(np.abs(X[:, 0]) - 0.8))
+    a = 1 * (hidden < 0.25 + strength * z)
+    y = rng.normal(a + np.abs(X[:, 0]) + X[:, 1] - 4 * hidden, 0.5)
+    return pd.DataFrame(X).add_prefix("x").assign(z=z, a=a, y=y)

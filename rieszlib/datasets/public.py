@@ -31,6 +31,11 @@ RIESZ_URL = GITHUB + "victor5as/RieszLearning/cd6aa6a3736b4bf868770ef5002af8ee2f
 CSDID_URL = GITHUB + "d2cml-ai/csdid/ca91c1fef4974bde0d973d7f4195328414130c92/data/"
 METRICS_URL = GITHUB + "CausalAIBook/MetricsMLNotebooks/bdf652a8cb18b4c85815330300e848ac8b7534c7/data/"
 CRAN_URL = GITHUB + "cran/causalweight/5dcd6d7b449480b5a893eab242f9259ca6862563/data/"
+JOB_CORPS_HOURS = Source(
+    GITHUB + "KColangelo/Double-ML-Continuous-Treatment/5e2cd6c1b6bcbf372e0c06c089c85543e457e175/"
+    "Empirical%20Application/emp_app.csv",
+    "142bb9fcd1bb5e2b04d167f32900077601211834755e0bd566cf45e955c65141",
+)
 JOB_CORPS_EXTRACTS = {  # the same table, as two files with an id
     "jobcorps_covariates.csv": "c91b71525375c0d36a7c00e8c386bd8960373096d912ad27b8491aca4910e75b",
     "jobcorps_outcomes.csv": "4dea205d632750d1d774e184e00c9e7d6dadb40e537cd9d5a61f0c46ce13cad1",
@@ -164,6 +169,14 @@ def load_job_corps() -> pd.DataFrame:
         return read_table(_download("JC.RData"))
     paths = [_checked(folder / name, Source(url, digest)) for name, digest in JOB_CORPS_EXTRACTS.items()]
     return pd.merge(*map(pd.read_csv, paths), on="id").drop(columns="id")
+
+
+def load_job_corps_hours() -> pd.DataFrame:
+    """4,024 of its participants, as Colangelo and Lee keep them.
+
+    ``d`` is the hours of training, ``y`` the percentage of weeks employed, and the other columns are covariates.
+    """
+    return pd.read_csv(fetch("jobcorps_hours.csv", JOB_CORPS_HOURS), index_col=0).reset_index(drop=True)
 
 
 def load_lalonde(controls: str = "nsw") -> pd.DataFrame:

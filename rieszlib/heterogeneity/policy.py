@@ -16,6 +16,7 @@ from rieszlib.heterogeneity.regression import ScoreRegression
 from rieszlib.heterogeneity.trees import Binned, lines
 from rieszlib.inference.estimate import Estimate
 from rieszlib.inference.estimates import Estimates
+from rieszlib.inference.groups import with_notes
 from rieszlib.inference.projection import project_scores
 from rieszlib.inference.scores import Scores
 from rieszlib.settings import whole
@@ -72,7 +73,7 @@ class Policy(Displayed, HoldsFunctions):
 
         A gain is net of the cost, and is positive if the rule is better. Only an effect of two levels has a value.
         """
-        return self._estimates.tidy(level)
+        return with_notes(self._estimates.tidy(level), self._estimates)
 
     def _sections(self) -> list[str | pd.DataFrame]:
         tested = f"{self._n_tested:,} {self._estimates.sample.noun} that did not choose it"

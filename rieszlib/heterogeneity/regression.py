@@ -96,8 +96,11 @@ class ScoreRegression:
             raise ValueError(
                 f"{what} needs more than {count} independent units, to learn from some and check on others."
             )
+        if isinstance(fit.estimand, RiskRatio):
+            title = fit.title.replace(str(fit.estimand), str(fit.estimand.difference))
+            fit = replace(fit, title=title, measure=Measure.DIFFERENCE)
         settings = CrossFitting.of(N_FOLDS, 1, False, fit.call.keywords["random_state"], fit.call.keywords["n_jobs"])
-        return cls(replace(fit, measure=Measure.DIFFERENCE), table, learner, settings.seed, settings.workers.n_jobs)
+        return cls(fit, table, learner, settings.seed, settings.workers.n_jobs)
 
     @property
     def whole(self) -> Folds:
