@@ -37,6 +37,7 @@ parts:
       - file: studies/survival
       - file: studies/longitudinal
       - file: studies/mediation
+      - file: studies/beyond
       - file: studies/speed
       - file: studies/ihdp
       - file: studies/gasoline
@@ -54,6 +55,9 @@ parts:
     chapters:
       - file: api
       - file: choosing
+      - file: heterogeneity
+      - file: doses
+      - file: instruments
       - file: panels
       - file: populations
       - file: survival

@@ -86,12 +86,7 @@ def partially_linear(
     inputs.require_distinct(list(roles.values()))
     amounts = {name: _amounts(inputs, name, role) for role, name in roles.items()}
 
-    stage = _on_covariates(
-        inputs,
-        replace(inputs, data=inputs.data.assign(**{str(k): v for k, v in amounts.items()})),
-        list(amounts),
-        may_recode=regression is None,
-    )
+    stage = _on_covariates(inputs, amounts, may_recode=regression is None)
     analysis = Analysis(inputs, [stage], cross_fitting, is_checked=True)
     row_weights, absorber = analysis.sampling.weights, analysis.absorbers[stage]
 
@@ -131,10 +126,13 @@ def _amounts(inputs: Inputs, name: Column, role: str) -> Array:
     return (values == levels(values)[1]).to_numpy(float) if has_two_labels(values) else numbers(values, role)
 
 
-def _on_covariates(inputs: Inputs, numeric: Inputs, treatments: Sequence[Column], may_recode: bool) -> Stage:
+def _on_covariates(inputs: Inputs, amounts: dict[Column, Array], may_recode: bool) -> Stage:
     if (count := inputs.has_outcome.sum()) < MIN_ROWS:
         raise ValueError(f"Only {count} rows have an outcome. An interval needs at least {MIN_ROWS}.")
-    fixed_effects, codings = plan_fixed_effects(numeric, treatments[-1:], optional=may_recode)
+    *_, assigned = amounts  # the instrument, if there is one
+    numeric = inputs.data.copy(deep=False)
+    numeric[list(amounts)] = np.column_stack(list(amounts.values()))
+    fixed_effects, codings = plan_fixed_effects(replace(inputs, data=numeric), [assigned], optional=may_recode)
     stage = Stage.build(inputs.data, inputs.covariates, Terms([]), inputs.has_outcome, codings=codings)
     refuse_copies_of_outcome(stage, inputs.y, inputs.outcome)
     return replace(stage, fixed_effects=fixed_effects)

@@ -58,4 +58,8 @@ class GroupDifferences(Displayed):
         return plots.plot_estimates(self.tidy(), ax, "contrast, with 95% interval")
 
     def _sections(self) -> list[str | pd.DataFrame]:
-        return [f"The test that the groups are alike has a p-value of {typeset_p_value(self.p_value)}.", self.tidy()]
+        table = self.tidy()
+        return [
+            f"The p-value for the groups being alike: {typeset_p_value(self.p_value)}.",
+            table.assign(p_value=table["p_value"].map(typeset_p_value)),
+        ]

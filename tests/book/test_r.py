@@ -56,6 +56,23 @@ stages <- list(rl$Stage(function(g, d) g(transform(d, a = 0)), on = "a"),
                rl$Stage(function(g, d) g(transform(d, a = 1)), on = c("a", "m")))
 crossed <- do.call(rl$dml, c(list(trial, outcome = "y", covariates = list(), estimand = rl$Sequential(stages)), quick))
 stopifnot(abs(crossed$estimate) < 0.5, is.data.frame(rl$table(list(Crossed = crossed))$to_frame()))
+
+trial$x <- rnorm(400)
+trial$z <- trial$m + rnorm(400)
+trial$y <- trial$a * 3 * trial$x + trial$m + rnorm(400)
+varied <- do.call(rl$dml, c(list(trial, outcome = "y", estimand = rl$ATE("a"), covariates = c("x", "m")), quick))
+new <- data.frame(x = c(-1, 1))
+cate <- varied$cate("x")
+stopifnot(abs(cate$predict(new) - c(-3, 3)) < 1.5, nrow(cate$groups(3)) == 3, cate$autoc()$conf_low > 0)
+stopifnot(varied$policy("x", depth = 1)$predict(new) == c(FALSE, TRUE))
+stopifnot(varied$differences(function(d) d$x > 0)$p_value < 0.001)
+roles <- list(trial, outcome = "y", covariates = "x", folds = 2, regression = quick$regression)
+arms <- do.call(rl$arm_means, c(roles, treatment = "a"))
+stopifnot(isTRUE(all.equal((arms[1] - arms[0])$estimate, arms$contrasts$tidy()$estimate)))
+curve <- do.call(rl$dose_response, c(roles, treatment = "m", doses = list(c(0, 1))))
+stopifnot(nrow(curve$slope$tidy()) == 2, abs(curve[0.5]$estimate - 0.5) < 0.8)
+slope <- do.call(rl$partially_linear, c(roles, treatment = "m", instrument = "z"))
+stopifnot(abs(slope$estimate - 1) < 0.4, length(slope$conf_set()) == 1)
 """
 
 
