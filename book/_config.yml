@@ -17,6 +17,7 @@ sphinx:
   config:
     # Named in full, to leave out sphinx_thebe, whose script fails in the browser.
     extensions:
+      - analyses.downloads
       - jupyter_book
       - myst_nb
       - sphinx-mathjax-offline
@@ -38,6 +39,7 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     numfig: true
+    html_show_search_summary: false  # it would show raw TeX
     bibtex_reference_style: author_year
     default_role: py:obj
     add_module_names: false

@@ -11,19 +11,32 @@ parts:
   - caption: Chapters
     numbered: 1
     chapters:
-      - file: chapters/01-estimands
-      - file: chapters/02-representer
-      - file: chapters/03-orthogonal-score
-      - file: chapters/04-cross-fitting
-      - file: chapters/05-riesz-loss
-      - file: chapters/06-bregman-losses
-      - file: chapters/07-dictionaries-and-kernels
-      - file: chapters/08-boosting-and-forests
-      - file: chapters/09-targeting
-      - file: chapters/10-riesznet
-      - file: chapters/11-structural
-      - file: chapters/12-practice
-      - file: chapters/13-your-own
+      - file: chapters/01-identification
+      - file: chapters/02-classical
+      - file: chapters/03-estimands
+      - file: chapters/04-representer
+      - file: chapters/05-orthogonal-score
+      - file: chapters/06-influence-functions
+      - file: chapters/07-cross-fitting
+      - file: chapters/08-riesz-loss
+      - file: chapters/09-bregman-losses
+      - file: chapters/10-dictionaries-and-kernels
+      - file: chapters/11-boosting-and-forests
+      - file: chapters/12-balancing
+      - file: chapters/13-targeting
+      - file: chapters/14-riesznet
+      - file: chapters/15-structural
+      - file: chapters/16-practice
+      - file: chapters/17-instruments
+      - file: chapters/18-heterogeneity
+      - file: chapters/19-differences
+      - file: chapters/20-time
+      - file: chapters/21-your-own
+  - caption: Appendices
+    chapters:
+      - file: prerequisites
+      - file: glossary
+      - file: notation
   - caption: For teachers
     chapters:
       - file: teaching
@@ -66,5 +79,4 @@ parts:
       - file: troubleshooting
       - file: inputs
       - file: related
-      - file: notation
       - file: bibliography

@@ -53,7 +53,7 @@ class Comparison:
             label = stage.regressors.label(raised[0]) if len(raised) == 1 else "as the policy says"
             target = Group("target", in_target, in_target)
             return cls(table, Group(label, in_study * followed, weighted * followed), target, (target,), None)
-        if len(raised) > 1 or len(lowered) > 1 or raised == lowered:
+        if len(raised) != 1 or len(lowered) != 1 or raised[0] == lowered[0]:
             return None
 
         is_treated, is_control = stage.arm[is_observed] == raised, stage.arm[is_observed] == lowered

@@ -102,5 +102,5 @@ def test_mistakes_are_named(cohort):
     fit = crude(table(60, 36), rl.RiskRatio("a"))
     with pytest.raises(ValueError, match="e_value"):
         fit.sensitivity()
-    with pytest.raises(ValueError, match="outcome is 0 or 1"):
+    with pytest.raises(ValueError, match="outcome that is 0 or 1"):
         crude(cohort.assign(y=cohort.x), rl.ATE("a")).risks()
