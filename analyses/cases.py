@@ -31,6 +31,9 @@ class Case:
         return figures
 
 
+AIM = 0.93  # of coverage
+
+
 def by_part(rows: pd.DataFrame, parts: list[str]) -> pd.DataFrame:
     """A line for each part of each row, whose scenario then names the part."""
 
@@ -54,5 +57,7 @@ def headline(rows: pd.DataFrame) -> str:
     return (
         f"**The default covers {rows['covers'].fillna(0).mean():.3f} on average, and at worst "
         f"{report.with_error(*shares.min())},** on “{min(shares.index, key=shares.get)}”. Its RMSE is at worst "
-        f"{report.with_error(*ratios.max())} times the oracle's, on “{max(ratios.index, key=ratios.get)}”."
+        f"{report.with_error(*ratios.max())} times the oracle's, on “{max(ratios.index, key=ratios.get)}”. "
+        f"Coverage meets our aim of {AIM} in {sum(share >= AIM for share, _ in shares)} of {len(shares)} cases. "
+        "All but the held-out design were tried while the method was built."
     )

@@ -75,6 +75,9 @@ class Study:
             raise ValueError(f"rows must be 'fresh' or 'stored', not {self.parameters['rows']!r}.")
         if self.parameters["replicates"] < 1:
             raise ValueError("replicates must be at least 1.")
+        stored = Store.stored(name, self.parameters)
+        if self.parameters["rows"] == "stored" and stored.path.exists() and "seed" not in injected(namespace):
+            self.parameters["seed"] = namespace["seed"] = stored.header()["parameters"]["seed"]
         self.store = getattr(Store, self.parameters["rows"])(name, self.parameters)
         self.runs: list[tuple[Replicate, list[Key]]] = []
         self.used: dict[Key, Row] = {}
@@ -103,7 +106,11 @@ class Study:
         rows = self.store.read()
         missing = sorted((key for key in keys if key not in rows), key=lambda key: key.replicate)
         if missing and self.parameters["rows"] == "stored":
-            raise ValueError(f"{len(missing)} rows are not stored. Run: make refresh STUDY={self.name}")
+            absent = {key.method for key in missing}
+            if not rows or absent & {key.method for key in rows}:
+                raise ValueError(f"{len(missing)} rows are not stored. Run: make refresh STUDY={self.name}")
+            print(NOT_RUN, f"{', '.join(sorted(absent))}. These rows were stored before the study had that.")
+            missing = []
         rows |= self._too_slow(missing)
         rows |= self._compute(function, [key for key in missing if key not in rows], one_at_a_time)
         found = {key: rows[key] for key in keys if key in rows}

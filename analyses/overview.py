@@ -9,8 +9,9 @@ VERDICTS = ("agrees", "better", "worse", "differs")
 OPENING = """# What replicated, and what did not
 
 Each study sets published figures beside ours, at the paper's settings and at our defaults. A figure **agrees** when
-the gap is within two Monte Carlo errors, and is otherwise **better** or **worse**. A bias or a coverage that is about
-as far from its ideal, on the other side, **differs**. An estimate from real data has no
+the gap is within two Monte Carlo errors. A replication that does not agree **differs**, whichever way. Our default
+is another method, and so can be **better** or **worse**, unless it is about as far from the ideal on the other side.
+An estimate from real data has no
 truth to be judged by: it agrees when it lies within one published standard error, and otherwise **differs**. Where a
 study has few runs, agreement is weak evidence. Each page gives its numbers of runs.
 """

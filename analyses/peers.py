@@ -20,7 +20,7 @@ TARGETS: dict[str, Any] = {"ATE": rl.ATE, "ATT": rl.ATT, "TSM": lambda treatment
 
 
 def learners(name: str, seed: int) -> tuple[Any, Any]:
-    """A regressor and a classifier: forests as in DoubleML's examples, or LightGBM as it comes or tuned."""
+    """A regressor and a classifier: forests as in DoubleML's examples, or LightGBM as it comes or with small trees."""
     if name == "forests":
         forest = {"min_samples_leaf": 5, "random_state": seed}
         return RandomForestRegressor(**forest), RandomForestClassifier(**forest)

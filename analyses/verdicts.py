@@ -39,7 +39,9 @@ class Comparison:
         line = self.lines[case, label] = {"published": text(*published)}
         for column, figure in zip(self.verdicts, ours, strict=False):
             if figure is not None and np.isfinite(figure[0]):
-                self.verdicts[column].append(verdict(measure, published, figure))
+                found = verdict(measure, published, figure)
+                is_replication = column != "default"  # which aims at the published figure, and not at the truth
+                self.verdicts[column].append("differs" if is_replication and found != "agrees" else found)
                 line[column] = f"{text(*figure)} {self.verdicts[column][-1]}"
 
     def add_simulation(self, case: str, published: tuple[float, float, float], runs: int, *fits: Any) -> None:

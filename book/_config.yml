@@ -43,7 +43,12 @@ sphinx:
     bibtex_reference_style: author_year
     default_role: py:obj
     add_module_names: false
-    autodoc_typehints: none
+    autodoc_typehints: description
+    autodoc_typehints_description_target: documented_params
+    autodoc_typehints_format: short
+    python_use_unqualified_type_names: true
+    nitpick_ignore_regex:  # return types from other packages
+      - ["py:.*", "(pandas|numpy|matplotlib|pathlib|typing|collections)\\..*|float|str|bool|tuple|list|Figure|Array"]
     autodoc_member_order: bysource
     autodoc_default_options:
       exclude-members: set_fit_request, set_score_request

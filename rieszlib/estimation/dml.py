@@ -43,6 +43,8 @@ def dml(
 ) -> Result:
     """Estimate θ = E[m(W; g)] by the mean of the score m(W; g) + α(Z)(Y − g(Z)), with g and α cross-fitted.
 
+    The `Result` has the estimate and its interval, and answers further questions with no new fit.
+
     Parameters
     ----------
     data

@@ -264,11 +264,12 @@ class Result(Displayed):
         null: float = 0.0,
         benchmarks: Sequence[Column | Sequence[Column]] = (),
     ) -> Sensitivity:
-        """How far an omitted confounder could move the estimate.
+        """How far an omitted confounder could move the estimate: its bounds, and the strength that would undo it.
 
         It explains the share ``c_y`` of the outcome's residual variance and ``c_d`` of the true representer's
         second moment; ``rho`` is the correlation of the two errors. Each of the ``benchmarks``, a covariate or
-        a list of them, costs one more fit.
+        a list of them, costs one more fit. ``level`` is that of the one-sided confidence bounds, and ``null`` is the
+        value to which the robustness value would move the estimate.
         """
         return sensitivity(self._fitted("sensitivity"), self._entry, c_y, c_d, rho, level, null, benchmarks)
 

@@ -4,7 +4,7 @@ import pytest
 from analyses.__main__ import PROFILES, parameters
 from analyses.checking import loaded, spot_check
 from analyses.designs import make_lee_schuler
-from analyses.verdicts import verdict
+from analyses.verdicts import Comparison, verdict
 from rieszlib.datasets import DataUnavailable
 
 
@@ -37,6 +37,12 @@ def test_stale_rows_name_the_command_that_refreshes_them():
 )
 def test_verdicts(measure, published, ours, expected):
     assert verdict(measure, published, ours) == expected
+
+
+def test_a_replication_that_beats_its_paper_differs():
+    comparison = Comparison()
+    comparison.add("case", "RMSE", (1.0, 0.01), (0.5, 0.01), (0.5, 0.01))
+    assert comparison.verdicts == {"paper's settings": ["differs"], "default": ["better"]}
 
 
 @pytest.mark.parametrize(("target", "theta"), [("ATE", 29.5), ("ATT", 30.786), ("shift", 109), ("local shift", 94.835)])
