@@ -78,7 +78,7 @@ class CATE(Displayed):
         tested = self._ranking.is_tested
         return self._covariance_with(-np.log(np.where(tested, self._ranking.rank, 1)), "AUTOC").tidy(level)
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The targeting curve: how much the effect in the top-ranked share exceeds the mean, with a band."""
         points = [self._covariance_with((self._ranking.rank < share) / share, share) for share in TOP_SHARES]
         return plots.targeting(Estimates.joined(points).with_band(0.95), ax)

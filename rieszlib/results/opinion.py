@@ -40,7 +40,7 @@ class SecondOpinion(Displayed):
         """Whether the gap is at most 1 and the ratio at most 1.5."""
         return self.gap <= MAX_GAP and self.error_ratio <= MAX_ERROR_RATIO
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """Both intervals, and the representers against each other."""
         return plots.opinions(self.estimates, self.representers)
 

@@ -182,11 +182,11 @@ class Result(Displayed):
         """
         return self._comparison("balance").table()
 
-    def plot_balance(self, ax: Axes | None = None) -> Figure:
+    def plot_balance(self, ax: "Axes | None" = None) -> "Figure":
         """A love plot of `balance`."""
         return plots.love(self.balance(), ax)
 
-    def plot_overlap(self, ax: Axes | None = None) -> Figure:
+    def plot_overlap(self, ax: "Axes | None" = None) -> "Figure":
         """Each arm's chances of treatment, as the representer implies them; or else how its weight is concentrated."""
         return self._fitted("plot_overlap").plot_overlap(ax)
 
@@ -277,7 +277,7 @@ class Result(Displayed):
         """The out-of-fold Riesz loss, the weights and their balance, in the first repeat."""
         return self._fitted("diagnose").diagnosis
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The estimate with its 95% interval, beside the other estimators'."""
         return plots.plot_estimates(self.compare() if self._fit else self.tidy(), ax, f"{self.name}, with 95% interval")
 

@@ -42,7 +42,7 @@ class Results(Displayed, Mapping[Any, Result]):
         """A line for each, with the columns of `simultaneous`."""
         return from_r.with_row_names(simultaneous(self._results, level))
 
-    def plot(self, ax: Axes | None = None) -> Figure:
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Each with its 95% interval."""
         return plots.plot_estimates(self._results, ax, "estimate, with 95% interval")
 

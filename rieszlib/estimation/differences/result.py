@@ -69,7 +69,7 @@ class Cells:
 class DiDResult(Result):
     """What `did` returns: a `Result` for the mean effect over all treated units and periods.
 
-    For a panel, ``influence`` has a value for each unit, and `by` and `project` use its first covariates.
+    For a panel, ``influence`` has a value for each unit, and `by` and `~Result.project` use its first covariates.
     """
 
     _cells: Cells = field(kw_only=True)
