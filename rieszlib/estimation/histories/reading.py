@@ -9,6 +9,7 @@ import pandas as pd
 
 from rieszlib._types import Array, Column, TooFewCovariates
 from rieszlib.data.table import as_table, column, complete_column, levels, listing, numbers
+from rieszlib.estimation.arms import is_zero_or_one
 from rieszlib.estimation.inputs import Inputs, checked_covariates, require_outcome_varies
 from rieszlib.estimation.panels.periods import Periods
 from rieszlib.estimation.panels.units import ABSENT, Units
@@ -151,7 +152,7 @@ def _require_common_start(units: Units, is_present: Array, roles: Roles) -> None
 
 
 def _events(units: Units, outcomes: Array, has_treatment: Array, given: pd.Series) -> Array:
-    if not np.isin(outcomes[~np.isnan(outcomes)], (0, 1)).all():
+    if not is_zero_or_one(outcomes):
         raise ValueError(
             f"For a risk, {given.name!r} must be 1 in the period of the event and 0 before it, but it holds "
             f"{listing(levels(given), 4)}."
