@@ -100,7 +100,7 @@ class Store:
 @cache
 def source_digest() -> str:
     """Of the library and the studies' modules and requirements, as this process first found them."""
-    paths = sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.glob("*.py"), *ANALYSES.glob("*.txt")])
+    paths = sorted([*(ROOT / "rieszlib").rglob("*.py"), *ANALYSES.rglob("*.py"), *ANALYSES.glob("*.txt")])
     return sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 

@@ -71,8 +71,9 @@ class Diagnosis(Displayed):
         ]
 
 
-def diagnose(representer: Nuisance, alpha: Array, sampling: Sampling) -> Diagnosis:
-    """Describe a representer from its values on the stacked rows."""
+def diagnose(representer: Nuisance, alpha: Array, sampling: Sampling, unbalanced: Array | None = None) -> Diagnosis:
+    """Describe a representer from its values on the stacked rows. Its loss is that of the ``unbalanced`` ones."""
+    function = alpha if unbalanced is None else unbalanced
     stage, D, C = representer.stage, representer.D, representer.C
     best_constants = np.bincount(stage.arm, C) / np.maximum(np.bincount(stage.arm, D), NO_ROWS)
     constant = best_constants[stage.arm]
@@ -82,10 +83,10 @@ def diagnose(representer: Nuisance, alpha: Array, sampling: Sampling) -> Diagnos
     weights = pd.DataFrame([spread_of_weights(alpha[inside], D[inside]) for inside in arms.values()], index=list(arms))
     balance = _balance(representer, alpha, constant, arms, independent_unit)
     findings = _thin_overlap(stage, weights)
-    findings |= _worse_than_constant(representer, alpha, constant, independent_unit)
+    findings |= _worse_than_constant(representer, function, constant, independent_unit)
     findings |= _imbalance(balance)
     values = {name: alpha[inside & (D > 0)] for name, inside in arms.items()}
-    losses = representer.squared_loss(alpha), representer.squared_loss(constant)
+    losses = representer.squared_loss(function), representer.squared_loss(constant)
     return Diagnosis(*losses, weights, balance, findings, values)
 
 

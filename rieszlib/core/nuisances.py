@@ -116,14 +116,6 @@ class Representer(Nuisance):
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
-    """Of a stack."""
-
-    share: float
-    held_out: Array
-
-
-@dataclass(frozen=True, eq=False)
 class Fitted:
     """A nuisance as each fold learned it, and on each stacked row the value from the fold that held that row out."""
 
@@ -131,8 +123,8 @@ class Fitted:
     model: Model
     held_out: Array
     notes: Sequence[str] = ()
-    members: Sequence[Member] = ()
     _unadjusted: Array | None = None
+    _unbalanced: Array | None = None
 
     @classmethod
     def of(cls, nuisance: Nuisance, model: Model, folds: Folds, notes: Sequence[str] = ()) -> Self:
@@ -151,6 +143,19 @@ class Fitted:
     def as_learned(self) -> Array:
         """The held-out values before any such step."""
         return self.held_out if self._unadjusted is None else self._unadjusted
+
+    def balanced(self, weights: Array) -> Self:
+        """After the balancing step, which moves the observations' weights alone."""
+        return replace(self.adjusted(weights), _unbalanced=self.held_out)
+
+    @property
+    def is_balanced(self) -> bool:
+        return self._unbalanced is not None
+
+    @property
+    def unbalanced(self) -> Array:
+        """The values before that step: still one function on all the stacked rows, which its loss can judge."""
+        return self.held_out if self._unbalanced is None else self._unbalanced
 
 
 def held_out_values(model: Model, rows: StackedRows, folds: Folds) -> Array:

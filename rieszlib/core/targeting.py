@@ -6,32 +6,43 @@ from scipy.special import expit, logit
 
 from rieszlib._types import Array
 from rieszlib.core.losses import INSIDE
-from rieszlib.core.nuisances import OutcomeRegression
+from rieszlib.core.nuisances import Fitted, OutcomeRegression
+from rieszlib.core.stages import Treatment
 
 LONGEST_STEP = 1e3  # in log odds, for a row of average weight: it takes every chance to 0 or 1
 
 
-def targeted(regression: OutcomeRegression, g: Array, alpha: Array) -> Array:
-    """On the logit scale if the outcome is binary or within [0, 1], and otherwise by least squares."""
+def direction_of(alpha: Fitted) -> Array:
+    """Along which to move g: α itself, unless it is balanced, and so is no longer a function at the evaluation points.
+
+    Then α serves as weights. The direction is its sign, which is balanced exactly, or for a dose α as it was learned.
+    """
+    if not alpha.is_balanced or alpha.nuisance.stage.treatment is Treatment.DOSE:
+        return alpha.unbalanced
+    return np.sign(alpha.unbalanced)
+
+
+def targeted(regression: OutcomeRegression, g: Array, alpha: Array, along: Array) -> Array:
+    """On the logit scale if the outcome is binary or within [0, 1]. Otherwise by least squares."""
     is_observed = regression.rows.is_observed
     weighted_alpha = (regression.D * alpha)[is_observed]
-    if not weighted_alpha.any():
+    if weighted_alpha @ along[is_observed] <= 0:
         return g
     known = regression.known_outcomes
     low, high = (known.min(), known.max()) if regression.is_binary else (0.0, 1.0)
     if low <= known.min() and known.max() <= high:
-        return _logistic_fluctuation(regression, g, alpha, weighted_alpha, low, high)
+        return _logistic_fluctuation(regression, g, along, weighted_alpha, low, high)
     residual = regression.stage.residual(regression.outcome, g)
-    epsilon = (weighted_alpha @ residual) / (weighted_alpha @ alpha[is_observed])
-    return g + epsilon * alpha
+    epsilon = (weighted_alpha @ residual) / (weighted_alpha @ along[is_observed])
+    return g + epsilon * along
 
 
 def _logistic_fluctuation(
-    regression: OutcomeRegression, g: Array, alpha: Array, weighted_alpha: Array, low: float, high: float
+    regression: OutcomeRegression, g: Array, along: Array, weighted_alpha: Array, low: float, high: float
 ) -> Array:
     is_observed = regression.rows.is_observed
     log_odds = logit(np.clip((g - low) / (high - low), INSIDE, 1 - INSIDE))
-    direction = alpha / np.abs(alpha[is_observed][weighted_alpha != 0]).mean()
+    direction = along / np.abs(along[is_observed][weighted_alpha != 0]).mean()
     observed_log_odds, observed_direction = log_odds[is_observed], direction[is_observed]
 
     def as_outcome(log_odds: Array) -> Array:

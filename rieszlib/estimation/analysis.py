@@ -10,7 +10,7 @@ import pandas as pd
 from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
 from rieszlib.core.diagnostics import Diagnosis, diagnose
-from rieszlib.core.nuisances import Representer
+from rieszlib.core.nuisances import Fitted, Representer
 from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.core.stages import Stage, Target
 from rieszlib.core.workers import one_core
@@ -37,7 +37,7 @@ class Repeat:
 
     scores: Scores
     stages: Sequence[StageFit]
-    alpha: Array  # on the first stage's stacked rows, to diagnose
+    alpha: Fitted  # the first stage's, to diagnose
     notes: Sequence[str] = ()
     history: pd.DataFrame | None = None
     facts: Sequence[str] = ()  # for the result's line on how it was made
@@ -116,15 +116,16 @@ class Analysis:
         with workers.running(len(self.splits)):
             first = route(self.splits[0])
             workers.tick(done=1)
-            scores, alpha_total = [first.scores], first.alpha
+            scores, alpha_total = [first.scores], first.alpha.held_out
             for split in self.splits[1:]:
                 repeat = route(split)
                 scores.append(repeat.scores)
-                alpha_total = alpha_total + repeat.alpha
+                alpha_total = alpha_total + repeat.alpha.held_out
                 workers.tick(done=1)
             represented = first.represented or stages[0]
             representer = Representer.first(represented, self.sampling.weights)
-            diagnosis = first.diagnosis or diagnose(representer, first.alpha, self.sampling)
+            function = first.alpha.unbalanced
+            diagnosis = first.diagnosis or diagnose(representer, first.alpha.held_out, self.sampling, function)
 
         notes = [*self.notes]
         for stage in stages:
@@ -143,7 +144,7 @@ class Analysis:
             diagnosis=diagnosis,
             history=first.history,
             call=partial(call, data=as_table(call.keywords["data"])),
-            comparison=Comparison.of(represented, self.sampling.weights, alpha_total / len(scores)),
+            comparison=Comparison.of(represented, self.sampling.weights, alpha_total / len(scores), function),
             n_folds=len(self.splits[0].for_g),
             estimand=estimand,
             measure=measure,

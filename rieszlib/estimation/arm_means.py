@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import call as run
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 
 from rieszlib import from_r
 from rieszlib._types import Column
-from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
+from rieszlib.core.balancing.stages import Balancer
 from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.core.stages import Stage, Treatment
 from rieszlib.data.table import is_ordered, listing
@@ -23,7 +22,6 @@ from rieszlib.estimation.estimators import require_method
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import separate_learners
 from rieszlib.estimation.stages import terms_of
-from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
 from rieszlib.inference.fit import Part
 from rieszlib.inference.scores import Arms
 from rieszlib.inference.stage_fit import StageFit
@@ -108,16 +106,13 @@ def arm_means(
     fitted: dict[int, ArmFits] = {}
 
     def fit(split: Split) -> ArmFits:
-        weights = analysis.sampling.weights
-        representer = Representer.first(stage, weights)
-        tasks = [
-            partial(learners.regression.cross_fit, OutcomeRegression.of(stage, weights, inputs.y), split.for_g),
-            partial(learners.riesz.cross_fit, representer, split.for_alpha),
-        ]
-        found: list[Fitted] = split.for_g.map(run, tasks)
-        g, alpha = found
-        inflation = inflation_for_overlap(representer, alpha.held_out) if learners.is_default_riesz else Inflation()
-        return ArmFits(analysis.target, g, alpha, analysis.absorbers[stage], inflation)
+        (alpha,), ((g,),) = learners.learn(analysis, split)
+        if learners.balances:  # each arm's mean is a target of its own
+            balancer, weights = Balancer(g), alpha.held_out
+            for arm in arm_of.values():
+                weights = balancer(alpha.nuisance, weights, support=stage.arm == arm)
+            alpha = alpha.balanced(weights)
+        return ArmFits(analysis.target, g, alpha, analysis.absorbers[stage])
 
     def route(estimand: TSM | ATE, split: Split) -> Repeat:
         fits = fitted[id(split)] = fitted.get(id(split)) or fit(split)
@@ -128,8 +123,8 @@ def arm_means(
             treated, untreated = (fits.scores({arm: 1}) for arm in factors)
             arms = Arms(treated, untreated, are_risks=is_zero_or_one(inputs.y))
         own, alpha = fits.restricted(factors)
-        notes = [*fits.alpha.notes, *fits.g.notes, *fits.inflation.notes]
-        stages = [StageFit.of_values(own, fits.g.held_out, alpha)]
+        notes = [*fits.alpha.notes, *fits.g.notes]
+        stages = [StageFit.of_values(own, fits.g.held_out, alpha.held_out)]
         return Repeat(replace(fits.scores(factors), arms=arms), stages, alpha, notes, represented=own)
 
     def result(label: Any, estimand: TSM | ATE) -> Result:

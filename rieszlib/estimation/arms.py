@@ -15,7 +15,6 @@ from rieszlib.core.nuisances import Fitted, Representer
 from rieszlib.core.stages import Stage, Target
 from rieszlib.estimands import ATE, Estimand, OddsRatio, RiskRatio
 from rieszlib.estimation.estimators import scores
-from rieszlib.estimation.thin_overlap import Inflation
 from rieszlib.inference.risks import Measure
 from rieszlib.inference.scores import Arms, Scores
 
@@ -38,18 +37,18 @@ class ArmFits:
     g: Fitted
     alpha: Fitted
     absorber: Absorber
-    inflation: Inflation
 
-    def restricted(self, factors: Mapping[int, int]) -> tuple[Stage, Array]:
+    def restricted(self, factors: Mapping[int, int]) -> tuple[Stage, Fitted]:
         """The stage and its α, with the points of some arms multiplied by a factor, and the others left out."""
         (stage,) = self.target.stages
         factor = sum(value * (stage.arm == arm) for arm, value in factors.items())
-        return replace(stage, point_weights=factor * stage.point_weights), factor * self.alpha.held_out
+        own = replace(stage, point_weights=factor * stage.point_weights)
+        alpha = Fitted.of_values(Representer.first(own, self.target.weights), factor * self.alpha.unbalanced)
+        return own, alpha.balanced(factor * self.alpha.held_out) if self.alpha.is_balanced else alpha
 
     def scores(self, factors: Mapping[int, int]) -> Scores:
-        stage, values = self.restricted(factors)
-        alpha = Fitted.of_values(Representer.first(stage, self.target.weights), values)
-        return scores(replace(self.target, stages=[stage]), [self.g], [alpha], {stage: self.absorber}, [self.inflation])
+        stage, alpha = self.restricted(factors)
+        return scores(replace(self.target, stages=[stage]), [self.g], [alpha], {stage: self.absorber})
 
     def of_contrast(self, are_risks: bool) -> Arms | None:
         """None, unless the target is a difference between two arms."""

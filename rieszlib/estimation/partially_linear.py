@@ -13,8 +13,9 @@ import pandas as pd
 
 from rieszlib import from_r
 from rieszlib._types import Array, Column
+from rieszlib.core.absorbing import Absorber
 from rieszlib.core.diagnostics import IMBALANCE, NOISE, Diagnosis, spread_of_weights
-from rieszlib.core.nuisances import OutcomeRegression
+from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.sampling.splitting import CrossFitting, Split
 from rieszlib.core.score import Correction
 from rieszlib.core.stages import Stage
@@ -24,6 +25,7 @@ from rieszlib.estimands import Terms
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.checks.copies import refuse_copies_of_outcome
 from rieszlib.estimation.checks.limits import MIN_ROWS, NO_OVERLAP
+from rieszlib.estimation.estimators import shrinkage_of
 from rieszlib.estimation.fixed_effects.coding import plan_fixed_effects
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import separate_learners
@@ -109,7 +111,7 @@ def partially_linear(
         return Repeat(
             scores,
             [StageFit({"g": inputs.y - y, "alpha": alpha}, None)],
-            alpha,
+            Fitted.of_values(Representer.first(stage, row_weights), alpha),
             [_weighting(roles)],
             diagnosis=diagnosis,
         )
@@ -138,19 +140,17 @@ def _on_covariates(inputs: Inputs, amounts: dict[Column, Array], may_recode: boo
     return replace(stage, fixed_effects=fixed_effects)
 
 
-def _slope(a: Array, y: Array, weights: Array, absorber: Any) -> Scores:
+def _slope(a: Array, y: Array, weights: Array, absorber: Absorber) -> Scores:
     """Each unit's share is Ã², so that a group's or a projection's slope is its own least squares."""
     alpha = a / np.average(a**2, weights=weights)
     correction = Correction(alpha, y - np.average(alpha * y, weights=weights) * a)
     squares = Squares.of(correction, m_alpha=alpha**2)
-    return Scores(
-        {"one-step": alpha * y}, alpha * a, [correction], squares, alpha * absorber.shrinkage(correction.residual)
-    )
+    return Scores({"one-step": alpha * y}, alpha * a, [correction], squares, None, shrinkage_of(correction, absorber))
 
 
 def _ratio(z: Array, y: Array, a: Array) -> Scores:
     def covariance_with(values: Array) -> Scores:
-        return Scores({"one-step": z * values}, np.ones(len(z)), [Correction(z, values)], None, np.zeros(len(z)))
+        return Scores({"one-step": z * values}, np.ones(len(z)), [Correction(z, values)], None)
 
     return covariance_with(y).over(covariance_with(a))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rieszlib.core.balancing.stages import Balancer
 from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.passes import backward_pass, forward_pass
 from rieszlib.core.sampling.splitting import Split
@@ -16,8 +17,8 @@ from rieszlib.data.table import as_table
 from rieszlib.estimands import Estimand
 from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.arms import ArmFits, is_zero_or_one
+from rieszlib.estimation.checks.separation import refuse_separation
 from rieszlib.estimation.estimators import scores
-from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
 from rieszlib.inference.scores import Scores
 from rieszlib.inference.stage_fit import StageFit
 from rieszlib.learners.base import Learner
@@ -43,7 +44,7 @@ def separate_learners(riesz: Any, regression: Any) -> Separate:
         riesz=riesz_learner(RieszStack() if riesz is None else riesz),
         regression=regression_learner(RieszStack() if regression is None else regression),
         may_recode=riesz is None or regression is None or _is_ours(regression),
-        is_default_riesz=riesz is None,
+        balances=riesz is None or (isinstance(riesz, RieszStack) and riesz.is_default),
     )
 
 
@@ -52,16 +53,32 @@ class Separate:
     riesz: Learner
     regression: Learner
     may_recode: bool  # whether covariates may be replaced by their levels' means where that is optional
-    is_default_riesz: bool
+    balances: bool  # whether the weights take the balancing step, as the default's do
 
     def require_estimand(self, estimand: Estimand, data: pd.DataFrame) -> None:
         _require_same_estimand(self.riesz, estimand, data)
 
     def fit(self, analysis: Analysis, split: Split) -> Repeat:
+        representers, regressions = self.learn(analysis, split)
+        stages = analysis.target.stages
+
+        def balance(representer: Representer) -> Fitted:
+            t, absorber = stages.index(representer.stage), analysis.absorbers[representer.stage]
+            alpha, g = representers[t], regressions[0][t]
+            weights = Balancer(g, absorber)(representer, alpha.held_out)
+            return alpha.balanced(absorber.balanced(representer, weights))
+
+        final = forward_pass(analysis.target, balance) if self.balances else representers
+        return _repeat(analysis, split, regressions, final)
+
+    def learn(self, analysis: Analysis, split: Split) -> tuple[list[Fitted], list[list[Fitted]]]:
+        """Each stage's α, before any balancing, and a backward pass for each of the analysis's targets."""
         takes_any_outcome = _is_ours(self.regression) and self.regression.get_params()["loss"] is None
 
         def fit_representer(representer: Representer) -> Fitted:
             alpha = self.riesz.cross_fit(representer, split.for_alpha)
+            if isinstance(self.riesz, RieszStack):
+                refuse_separation(representer, alpha.held_out)
             return alpha.adjusted(analysis.absorbers[representer.stage].balanced(representer, alpha.held_out))
 
         def fit_regression(regression: OutcomeRegression) -> Fitted:
@@ -74,7 +91,7 @@ class Separate:
         passes = [partial(forward_pass, analysis.target, fit_representer)]
         passes += [partial(backward_pass, target, fit_regression) for target in analysis.targets]
         representers, *regressions = split.for_g.map(call, passes)
-        return _repeat(analysis, split, regressions, representers, judges_overlap=isinstance(self.riesz, RieszStack))
+        return representers, regressions
 
 
 @dataclass(frozen=True)
@@ -101,8 +118,9 @@ class Joint:
             g = fits[-1].g
             regressions.append([g.adjusted(absorber.with_effects(regression, g.held_out))])
         alpha = fits[0].alpha
+        refuse_separation(representer, alpha.held_out)
         representers = [alpha.adjusted(absorber.balanced(representer, alpha.held_out))]
-        return _repeat(analysis, split, regressions, representers, judges_overlap=True, history=fits[0].history)
+        return _repeat(analysis, split, regressions, representers, fits[0].history)
 
 
 def _repeat(
@@ -110,29 +128,23 @@ def _repeat(
     split: Split,
     regressions: Sequence[Sequence[Fitted]],
     representers: Sequence[Fitted],
-    judges_overlap: bool,
     history: pd.DataFrame | None = None,
 ) -> Repeat:
     """``regressions`` has a backward pass for each of the analysis's targets."""
-    inflations = [
-        inflation_for_overlap(alpha.nuisance, alpha.as_learned) if judges_overlap else Inflation()
-        for alpha in representers
-    ]
     found = [
-        scores(target, backward, representers[: len(backward)], analysis.absorbers, inflations[: len(backward)])
+        scores(target, backward, representers[: len(backward)], analysis.absorbers)
         for target, backward in zip(analysis.targets, regressions, strict=True)
     ]
     if len(found) == len(representers) == 1:
         target = analysis.target
-        fits = ArmFits(target, regressions[0][0], representers[0], analysis.absorbers[target.stages[0]], inflations[0])
+        fits = ArmFits(target, regressions[0][0], representers[0], analysis.absorbers[target.stages[0]])
         found = [replace(found[0], arms=fits.of_contrast(are_risks=is_zero_or_one(target.outcome)))]
     stages = [
         StageFit.of(stage, g, alpha, len(split.for_g))
         for stage, g, alpha in zip(analysis.target.stages, regressions[0], representers, strict=True)
     ]
     notes = [note for fitted in [*representers, *regressions[0]] for note in fitted.notes]
-    notes += [note for inflation in inflations for note in inflation.notes]
-    return Repeat(_effect_or_ratio(*found), stages, representers[0].held_out, notes, history)
+    return Repeat(_effect_or_ratio(*found), stages, representers[0], notes, history)
 
 
 def _effect_or_ratio(effect: Scores, denominator: Scores | None = None) -> Scores:

@@ -34,10 +34,10 @@ class Comparison:
     chance: Array | None  # each unit's, of being in the first group and not the second, as the representer implies
 
     @classmethod
-    def of(cls, stage: Stage, weights: Array, alpha: Array) -> Self | None:
-        """From α on the stacked rows. None, if the estimand has no groups, as for a dose."""
+    def of(cls, stage: Stage, weights: Array, alpha: Array, unbalanced: Array) -> Self | None:
+        """From α on the stacked rows, after and before balancing. None, if the estimand has no groups."""
         if stage.only_transports:
-            return cls.of_populations(stage, weights, alpha, "target", "study")
+            return cls.of_populations(stage, weights, alpha, unbalanced, "target", "study")
         if not stage.has_arms:
             return None
         is_observed, table = stage.rows.is_observed, stage.rows.data[stage.regressors.without_treatment().columns]
@@ -60,17 +60,21 @@ class Comparison:
         treated = Group(stage.regressors.label(raised[0]), in_study * is_treated, weighted * is_treated)
         control = Group(stage.regressors.label(lowered[0]), in_study * is_control, -weighted * is_control)
         on_treated = not in_target[~is_treated].any()
-        chance = None if stage.population else _propensity(stage, weights, alpha, raised[0], lowered[0], on_treated)
+        chance = (
+            None if stage.population else _propensity(stage, weights, unbalanced, raised[0], lowered[0], on_treated)
+        )
         return cls(table, treated, control, (treated,) if on_treated else (treated, control), chance)
 
     @classmethod
-    def of_populations(cls, stage: Stage, weights: Array, alpha: Array, target_label: str, study_label: str) -> Self:
+    def of_populations(
+        cls, stage: Stage, weights: Array, alpha: Array, unbalanced: Array, target_label: str, study_label: str
+    ) -> Self:
         """For a stage that only transports."""
         assert stage.population
         in_target = weights * stage.population.in_target
         target = Group(target_label, in_target, in_target)
         study = Group(study_label, weights * stage.population.in_study, weights * stage.clever_covariate(alpha))
-        odds = np.maximum(alpha, 0) * mean_share(stage, weights)
+        odds = np.maximum(unbalanced, 0) * mean_share(stage, weights)
         return cls(stage.rows.data[stage.regressors.columns], target, study, (target,), odds / (1 + odds))
 
     def table(self, min_rows: int = 1) -> pd.DataFrame:

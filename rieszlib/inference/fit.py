@@ -65,11 +65,6 @@ class Fit(HoldsFunctions):
     def outcome_name(self) -> str:
         return str(self.call.keywords.get("outcome", self.call.keywords.get("event")))
 
-    @property
-    def allows_for_disagreement(self) -> bool:
-        """Whether the variance counts the spread between a stack's members."""
-        return self.repeats[0].has_disagreement
-
     def plot_overlap(self, ax: Any) -> Any:
         if self.comparison is None or self.comparison.chance is None:
             return plots.concentration(self.diagnosis.values, ax)

@@ -65,8 +65,7 @@ class _Projection:
         theta = np.nan_to_num(basis @ self.coefficients)
         self.corrections = scores.corrections_at(theta)
         self.errors = scores.estimating_function(method, theta)
-        if basis.shape[1] == 1 and basis.all():  # the added error's mean is not zero
-            self.errors = self.errors - sampling.mean(self.errors)
+        self.restored_errors = self.errors + scores.shrinkage_at(theta)
 
     def direction(self, j: int) -> Array:
         """What multiplies each row's score in coefficient j."""
@@ -76,7 +75,7 @@ class _Projection:
         return self.direction(j) * self.errors
 
     def contributions(self, j: int) -> Array:
-        plain = self.sampling.contributions(self.influence(j))
+        plain = self.sampling.contributions(self.direction(j) * self.restored_errors)
         return plain if self.sampling.is_simple else plain + self.small_sample.correction(self.direction(j))
 
     def outcome_loadings(self, j: int) -> Array:
@@ -86,7 +85,7 @@ class _Projection:
     @cached_property
     def small_sample(self) -> SmallSample:
         """The estimate is a mean of the plug-in terms, plus a weighted mean of the residuals for each sign of α."""
-        plug_in = self.errors - sum(correction.value for correction in self.corrections)
+        plug_in = self.restored_errors - sum(correction.value for correction in self.corrections)
         by_stage = [_by_sign(correction) for correction in self.corrections]
         share = self.scores.share
         if not self.scores.plug_in_has_outcome:

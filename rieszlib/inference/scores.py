@@ -38,11 +38,10 @@ class Scores:
     share: Array  # α₀
     corrections: Sequence[Correction]  # of the one-step estimator: one a stage
     squares: Squares | None  # None, with several stages
-    added_error: Array  # what the residuals cannot show: it enters the influence function, and not the estimate
     events: Events | None = None
+    shrinkage: Array | float = 0.0  # what fitting fixed effects took from the scores, which the variance gets back
     denominator: Scores | None = None
     plug_in_has_outcome: bool = False  # whether it holds the share's own residuals, as noisy as the corrections'
-    has_disagreement: bool = False  # whether the added error counts the spread between a stack's members
     arms: Arms | None = None  # of each arm's mean, if these scores are of the difference between two
 
     @property
@@ -63,7 +62,7 @@ class Scores:
         by_method = {name: factor * values + shift * self.share for name, values in self.by_method.items()}
         corrections = [replace(each, clever_covariate=factor * each.clever_covariate) for each in self.corrections]
         events = self.events.times(factor) if self.events and self.events.has_weights else self.events
-        return Scores(by_method, self.share, corrections, None, factor * self.added_error, events)
+        return Scores(by_method, self.share, corrections, None, events, factor * self.shrinkage)
 
     def plus(self, other: Scores) -> Scores:
         """Those of the sum of two targets that share their last regression."""
@@ -71,16 +70,19 @@ class Scores:
         *theirs, their_last = other.corrections
         both = replace(last, clever_covariate=last.clever_covariate + their_last.clever_covariate)
         by_method = {name: values + other.by_method[name] for name, values in self.by_method.items()}
-        added_error = self.added_error + other.added_error
-        return replace(self, by_method=by_method, corrections=[*ours, *theirs, both], added_error=added_error)
+        shrinkage = self.shrinkage + other.shrinkage
+        return replace(self, by_method=by_method, corrections=[*ours, *theirs, both], shrinkage=shrinkage)
 
     def divisor(self, method: str) -> Array:
         return self.denominator.by_method[method] if self.denominator else self.share
 
     def estimating_function(self, method: str, theta: Array) -> Array:
         """Each unit's score less its fitted θ."""
-        errors = self.by_method[method] + self.added_error - theta * self.divisor(method)
-        return errors - theta * self.denominator.added_error if self.denominator else errors
+        return self.by_method[method] - theta * self.divisor(method)
+
+    def shrinkage_at(self, theta: Array) -> Array | float:
+        """That of the estimating function."""
+        return self.shrinkage - theta * self.denominator.shrinkage if self.denominator else self.shrinkage
 
     def corrections_at(self, theta: Array) -> Sequence[Correction]:
         """Those in the estimating function. A denominator has the first stages, with the same clever covariates."""

@@ -31,16 +31,16 @@ from rieszlib.learners.trees.boosting import RieszBoost
 from rieszlib.settings import require
 
 LANDMARKS = 200  # of a kernel: beside the other members, more add time and little else
-KERNELS_ON_TRIAL_FROM = 40_000  # rows: past them, the kernels take most of the time
+KERNELS_ON_TRIAL_FROM = 10_000  # rows: past them, a kernel takes a third of the time
 
 
 def default_members(nuisance: Nuisance) -> list[Learner]:
     stage = nuisance.stage
     if not isinstance(nuisance, Representer):
-        return [RieszBoost(), _ridge(), *_kernels(stage, undersmooth=True)]
+        return [RieszBoost(), _ridge(), RieszKernel(n_landmarks=LANDMARKS, undersmooth=True)]
     if stage.only_transports or (stage.treatment is Treatment.ARMS and _follows_from_propensity(nuisance)):
         # The log loss of a propensity is steadier than the squared Riesz loss.
-        return [InversePropensity(RieszStack())]
+        return [InversePropensity(RieszStack(learners=[RieszBoost(refit=False), _ridge()]))]
     if nuisance.is_density_ratio:
         return [RieszBoost(), _ridge(LogisticLoss()), *_kernels(stage)]
     if stage.treatment is Treatment.DOSE:
@@ -81,7 +81,7 @@ class RieszStack(Learner):
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
     is steadier than the squared Riesz loss. For a derivative's representer, only smooth
-    learners take part. A member that diverges is left out, with a note. Past 40,000 rows, a kernel is
+    learners take part. A member that diverges is left out, with a note. Past 10,000 rows, a kernel is
     fitted only if a trial on a sample earns it a tenth of the weight.
 
     Parameters
@@ -116,6 +116,10 @@ class RieszStack(Learner):
         self.loss = loss
         self.features = features
         self.random_state = random_state
+
+    @property
+    def is_default(self) -> bool:
+        return self.learners is None and self.loss is None and self.features is None
 
     def _candidates(self, nuisance: Nuisance) -> list[Candidate]:
         if self.learners is not None:

@@ -63,9 +63,7 @@ def _default_weights(fit: Fit) -> list[str]:
         return ["For the representer, the stack learned the dose's mean, around which its density was smoothed."]
     if fit.comparison is not None:
         sentences.append("For the representer, the stack learned the propensity, whose inverse was bounded.")
-    if fit.design not in ("dml", "arm_means"):
-        which = "The first stage's" if fit.design in ("longitudinal", "mediation") else "The"
-        sentences.append(f"{which} weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
+    sentences.append("The weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
     return sentences
 
 
@@ -82,10 +80,6 @@ def on_inference(estimate: Estimate, fits: list[Fit]) -> list[str]:
         return ["It has no valid standard error."]
     sampling, arguments = estimate.sampling, fits[0].call.keywords
     variance = "The standard error comes from the influence function"
-    if any(fit.allows_for_disagreement for fit in fits):
-        variance += (
-            ", with an allowance for the spread between the stack's members (Buckland, Burnham and Augustin 1997)"
-        )
     if sampling.crossing is not None:
         variance += f", and is clustered two ways{_by(arguments['cluster'])} (Cameron, Gelbach and Miller 2011)"
     elif sampling.n_clusters:

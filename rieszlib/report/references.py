@@ -16,11 +16,6 @@ REFERENCES = {
         "Survey Methodology",
         "28, 169–181",
     ),
-    "Buckland, Burnham and Augustin 1997": Reference(
-        "Buckland, S. T., Burnham, K. P. and Augustin, N. H. (1997). Model selection: an integral part of inference.",
-        "Biometrics",
-        "53, 603–618",
-    ),
     "Callaway and Sant'Anna 2021": Reference(
         "Callaway, B. and Sant'Anna, P. H. C. (2021). Difference-in-differences with multiple time periods.",
         "Journal of Econometrics",

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.core.nuisances import OutcomeRegression, Representer
+from rieszlib.core.nuisances import Fitted, OutcomeRegression, Representer
 from rieszlib.core.sampling.splitting import Split
 from rieszlib.core.score import score
 from rieszlib.estimation.analysis import Analysis, Repeat
-from rieszlib.estimation.estimators import error_beyond_residuals, events_in
-from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
+from rieszlib.estimation.checks.separation import refuse_separation
+from rieszlib.estimation.estimators import events_in, shrinkage_of
 from rieszlib.inference.scores import Scores, Squares
 from rieszlib.inference.stage_fit import StageFit
 from rieszlib.learners.errors import Diverged
@@ -46,9 +46,8 @@ class StructuralRoute:
         effect_on_mean, its_slope = replace(calculus, target="ame").H(t, found.theta)
         is_on_mean = np.allclose(plug_in, effect_on_mean, 1e-9, 0)
         alpha_of_mean = alpha if is_on_mean else self._representer(found.theta, inverse, its_slope)
-        inflation = Inflation()
         if calculus.binary and self.fitter.hessian in ("propensity", "learned"):
-            inflation = inflation_for_overlap(representer, alpha_of_mean)
+            refuse_separation(representer, alpha_of_mean)
 
         # On another scale, the levels of fixed effects enter through their means alone.
         absorber = self.analysis.absorbers[stage] if is_on_mean else None
@@ -65,17 +64,18 @@ class StructuralRoute:
             share=np.ones(stage.n),
             corrections=one_step.corrections,
             squares=Squares.of(correction, m_alpha),
-            added_error=error_beyond_residuals(correction, inflation, absorber),
+            shrinkage=0.0 if absorber is None else shrinkage_of(correction, absorber),
             events=events and replace(events, skewed=is_on_mean),
         )
-        notes = [*found.notes, *inflation.notes]
+        notes = [*found.notes]
         if (share := np.mean(conditions > ILL_CONDITIONED)) > NOTED_SHARE:
             notes.append(f"Λ(x) is near singular in {share:.0%} of the rows: the treatment or outcome hardly varies.")
         fact = (
             f"Λ {found.source}, with condition numbers of {np.median(conditions):.3g} at the median and "
             f"{conditions.max():.3g} at most"
         )
-        return Repeat(scores, [StageFit.of_values(stage, g, alpha)], alpha_of_mean, notes, found.history, [fact])
+        diagnosed = Fitted.of_values(representer, alpha_of_mean)
+        return Repeat(scores, [StageFit.of_values(stage, g, alpha)], diagnosed, notes, found.history, [fact])
 
     def _representer(self, theta: Array, inverse: Array, slope: Array) -> Array:
         """H_θ Λ⁻¹ v, on the stacked rows."""

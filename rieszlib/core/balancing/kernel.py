@@ -1,79 +1,112 @@
-"""A Gaussian process prior for a regression: a Matérn kernel with a scale for each column, plus a linear term."""
+"""A Gaussian process prior for a regression: a Matérn kernel with a learned metric, beside a linear term.
+
+It is fitted by marginal likelihood, on a new batch of rows at each step (Chen, Zheng, Al Kontar and Raskutti 2020).
+So the cost does not grow with the table, and no row's noise weighs much in the metric.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
-from scipy.optimize import minimize
+from scipy.linalg.lapack import spotrf, spotri
 
-from rieszlib._types import Array
+from rieszlib._types import TINY, Array
 
-STEPS = 20  # of L-BFGS: the scales need only be about right
-PRIOR_SPREAD = 3.0  # of each log parameter about its start: it keeps those that the data leave free from running off
-LOG_RANGE = 12.0  # beyond which a parameter has no further effect, and the kernel matrix would lose its precision
-ROOT_5 = np.sqrt(5)
+BATCH = 256  # rows: a step's cost is cubic in them
+ROWS_A_STEP, FEWEST_STEPS, MOST_STEPS = 50, 40, 120
+RATE, MOMENTUM, MEMORY = 0.35, 0.7, 0.8  # of Adam: a short memory lets an idle column's scale fall all the way
+DIRECTIONS, ROWS_A_SLOPE = 2, 50  # oblique ones, as far as the rows can pay for their slopes
+FIRST_SLOPES = 0.3  # their size at the start
+JITTER = 1e-4  # of the signal's variance, which keeps a 32-bit factorisation sound
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """``smooth`` columns enter the Matérn 5/2 term, and ``linear`` ones the linear term."""
+    """Matérn 3/2 in some columns, each with its own scale, and in a few combinations of them."""
 
-    precisions: Array  # one over each squared length scale
-    smooth_variance: float
-    linear_variance: float
+    scales: Array
+    directions: Array  # columns by directions
+    variance: float
+    noise: float
 
     @classmethod
-    def fitted(cls, smooth: Array, linear: Array, outcomes: Array) -> Self:
-        """By the marginal likelihood of some centred outcomes with variance 1, which are rows by outcomes."""
-        width = smooth.shape[1]
-        start = np.log(np.r_[np.full(width, 0.5 / width), 0.5, 0.2 / width, 0.3])
-        linear_gram = linear @ linear.T
+    def fitted(
+        cls, smooth: Array, importance: Array, linear: Array, free: Array, outcomes: Array, rng: np.random.Generator
+    ) -> Self:
+        """``importance`` is each smooth column's squared scale at the start, relative to the others'.
 
-        def loss(parameters: Array) -> tuple[float, Array]:
-            value, gradient = _negative_log_likelihood(np.exp(parameters), smooth, linear_gram, outcomes)
-            deviation = (parameters - start) / PRIOR_SPREAD
-            return value + deviation @ deviation / 2, gradient + deviation / PRIOR_SPREAD
+        ``linear`` columns share a variance, and ``free`` ones have a wide one. ``outcomes`` is rows by outcomes,
+        centred and with variance 1.
+        """
+        (n, width), spread = smooth.shape, np.sqrt(smooth.var(axis=0).sum()) or 1.0
+        slopes = FIRST_SLOPES * rng.normal(size=(width, min(DIRECTIONS, n // (ROWS_A_SLOPE * max(width, 1)))))
+        parameters = np.r_[np.log(importance / 2), np.log([0.5, 0.2, 0.3]), slopes.ravel()]
+        is_slope = np.arange(len(parameters)) >= width + 3
+        tables = [each.astype("f4", order="C") for each in (smooth / spread, linear, free, outcomes)]
 
-        bounds = np.column_stack([start - LOG_RANGE, start + LOG_RANGE])
-        best = np.exp(minimize(loss, start, jac=True, bounds=bounds, options={"maxfun": STEPS}).x)
-        return cls(best[:width], best[width], best[width + 1])
+        mean, square = np.zeros((2, len(parameters)))
+        steps = int(np.clip(n // ROWS_A_STEP, FEWEST_STEPS, MOST_STEPS))
+        for step in range(1, steps + 1):
+            batch = rng.choice(n, min(n, BATCH), replace=False)
+            gradient = _gradient(parameters, *(table[batch] for table in tables))
+            mean += (1 - MOMENTUM) * (gradient - mean)
+            square += (1 - MEMORY) * (gradient**2 - square)
+            # The slopes share one step size, so that those with no evidence stay small.
+            size = np.where(is_slope, square @ is_slope / max(is_slope.sum(), 1), square) / (1 - MEMORY**step)
+            rate = RATE * min(1, 2 * (1 - (step - 1) / steps))
+            parameters -= rate * mean / (1 - MOMENTUM**step) / (np.sqrt(size) + 1e-6)
+        scales, (variance, _, noise), slopes = _unpacked(parameters, width)
+        return cls(scales / spread, slopes / spread, variance, noise)
 
-    def matern(self, first: Array, second: Array) -> Array:
-        return self.smooth_variance * _matern(_distances(first, second, self.precisions))[0]
-
-
-def _distances(first: Array, second: Array, precisions: Array) -> Array:
-    first, second = first * np.sqrt(precisions), second * np.sqrt(precisions)
-    squares = np.sum(first**2, axis=1)[:, None] + np.sum(second**2, axis=1) - 2 * first @ second.T
-    return np.sqrt(np.maximum(squares, 0))
-
-
-def _matern(distances: Array) -> tuple[Array, Array]:
-    """The correlation, and its derivative in the squared distance."""
-    scaled = ROOT_5 * distances
-    decay = np.exp(-scaled)
-    return (1 + scaled + scaled**2 / 3) * decay, -5 / 6 * (1 + scaled) * decay
+    def embed(self, smooth: Array) -> Array:
+        """Coordinates in which the kernel depends on the distance alone."""
+        return np.hstack([smooth * self.scales, smooth @ self.directions])
 
 
-def _negative_log_likelihood(
-    parameters: Array, smooth: Array, linear_gram: Array, outcomes: Array
-) -> tuple[float, Array]:
-    """With its gradient in the parameters' logarithms: the precisions, then the three variances."""
-    precisions, (smooth_variance, linear_variance, noise) = parameters[:-3], parameters[-3:]
-    n, n_outcomes = outcomes.shape
-    correlation, slope = _matern(_distances(smooth, smooth, precisions))
-    covariance = smooth_variance * correlation + linear_variance * linear_gram + noise * np.eye(n)
+def matern(first: Array, second: Array) -> tuple[Array, Array]:
+    """Between embedded rows: the correlation (1 + s)·exp(−s) at s = √3 times the distance, and exp(−s)."""
+    ours = np.column_stack([first, np.sum(first**2, axis=1), np.ones(len(first), first.dtype)])
+    theirs = np.column_stack([-2 * second, np.ones(len(second), second.dtype), np.sum(second**2, axis=1)])
+    s = ours @ (3 * theirs.T)
+    np.sqrt(np.abs(s, out=s), out=s)
+    decay = np.negative(s)
+    np.exp(decay, out=decay)
+    s += 1
+    s *= decay
+    return s, decay
 
-    root = dpotrf(covariance, lower=1)[0]
-    log_determinant = 2 * np.log(root.diagonal()).sum()
-    lower = dpotri(root, lower=1)[0]
-    inverse = lower + np.tril(lower, -1).T
-    solved = inverse @ outcomes
-    value = (n_outcomes * log_determinant + np.sum(outcomes * solved)) / 2
 
-    in_covariance = (n_outcomes * inverse - solved @ solved.T) / 2
-    in_squares = smooth_variance * in_covariance * slope
-    in_precisions = 2 * (in_squares.sum(axis=1) @ smooth**2 - np.sum(smooth * (in_squares @ smooth), axis=0))
-    in_variances = [np.vdot(in_covariance, correlation), np.vdot(in_covariance, linear_gram), np.trace(in_covariance)]
-    return value, parameters * np.r_[in_precisions, in_variances]
+def _unpacked(parameters: Array, width: int) -> tuple[Array, list[float], Array]:
+    """The scales; the variances of the Matérn term, the linear term and the noise; and the slopes."""
+    log_squared_scales, log_variances, slopes = np.split(parameters, [width, width + 3])
+    shape = width, len(slopes) // max(width, 1)
+    return np.exp(log_squared_scales / 2), np.exp(log_variances).tolist(), slopes.reshape(shape)
+
+
+def _gradient(parameters: Array, smooth: Array, linear: Array, free: Array, outcomes: Array) -> Array:
+    """Of a batch's negative log likelihood, for each outcome."""
+    (n, n_outcomes), width = outcomes.shape, smooth.shape[1]
+    scales, (variance, linear_variance, noise), slopes = _unpacked(parameters, width)
+    embedded = np.hstack([smooth * scales, smooth @ slopes], dtype="f4")
+    correlation, decay = matern(embedded, embedded)
+    linear = linear * (linear_variance / max(linear.shape[1], 1)) ** 0.5
+    terms = np.hstack([linear, free])
+    covariance = terms @ terms.T
+    covariance += variance * correlation
+    covariance.flat[:: n + 1] += noise + JITTER * (covariance.trace() / n + TINY)
+
+    upper = spotri(spotrf(covariance.T, overwrite_a=True)[0], overwrite_c=True)[0].T
+    in_covariance = upper + upper.T
+    in_covariance.flat[:: n + 1] /= 2
+    solved = in_covariance @ outcomes / n_outcomes**0.5
+    in_covariance -= solved @ solved.T  # twice the derivative
+
+    in_variances = [
+        variance * np.vdot(in_covariance, correlation),
+        np.vdot(in_covariance @ linear, linear),
+        noise * in_covariance.trace(),
+    ]
+    decay *= in_covariance
+    in_embedded = 3 * variance * (decay @ embedded - decay.sum(axis=1)[:, None] * embedded)
+    in_scales = np.sum(in_embedded[:, :width] * embedded[:, :width], axis=0)
+    return np.r_[in_scales / 2, np.divide(in_variances, 2), (smooth.T @ in_embedded[:, width:]).ravel()]

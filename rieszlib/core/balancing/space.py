@@ -1,55 +1,116 @@
 """A few hundred features that span a fitted kernel's space, so that balancing is linear in the number of rows."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import block_diag, solve_triangular
 from scipy.linalg.lapack import dpstrf
 from scipy.special import ndtri
 
 from rieszlib._types import TINY, Array
-from rieszlib.core.balancing.kernel import Kernel
-from rieszlib.core.rows import CHUNK
+from rieszlib.core.balancing.evidence import Evidence
+from rieszlib.core.balancing.kernel import Kernel, matern
 from rieszlib.data.scaling import Scaler, has_many_values
 
-FITTING_ROWS = 400  # on which the kernel is fitted, at a cubic cost
-CANDIDATES, LANDMARKS = 800, 300  # of so many rows, those are taken that the earlier ones span least
-SPANNED = 1e-7  # of the kernel's variance: what is left of a row that adds nothing
+FITTING_ROWS = 8_000  # enough to place the kernel's settings
+CANDIDATES, LANDMARKS = 600, 300  # of so many rows, those are taken that the earlier ones span least
+SPANNED = 1e-3  # of the noise's variance: what is left of a row that adds nothing
+ROWS_A_COLUMN = 20  # with fewer, the linear fit holds too much of its own rows' noise to serve as a column
+LINEAR_WEIGHT = 8  # times the variance that predicts best: many weak slopes are what learners shrink most
 KNOTS = np.linspace(0.005, 0.995, 67)  # quantiles at which an amount is mapped to its normal score
+NORMAL_KURTOSIS = 3
+ROUNDING_ERROR = 1e-10
 
 
 class KernelSpace:
-    """``X`` holds all the rows that will be balanced, and ``outcomes`` has a row for each that ``is_known``."""
+    """``X`` holds all the rows that will be balanced, and ``outcomes`` has a row for each that ``is_known``.
 
-    def __init__(self, X: Array, is_known: Array, outcomes: Array, seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        self.scaler = Scaler(X)
-        U = self.scaler(X)
-        self.quantiles = {j: np.quantile(U[:, j], KNOTS) for j in np.flatnonzero(has_many_values(U))}
-        self.spans = np.ptp(U, axis=0)
+    Its first ``n_free`` features, a constant and the treatment, have no penalty. The others times ``root`` have inner
+    products that are about the kernel's, for an outcome with variance 1. Its random draws are always the same, so that
+    it adds nothing to the spread over seeds.
+    """
 
+    def __init__(self, X: Array, is_treatment: Array, is_known: Array, outcomes: Array) -> None:
+        rng = np.random.default_rng(0)
         drawn = rng.permutation(len(outcomes))[:FITTING_ROWS]
-        centred = outcomes[drawn] - outcomes[drawn].mean(axis=0)
-        known = U[is_known][drawn]
-        self.kernel = Kernel.fitted(self._smooth(known), known, centred / max(centred.std(), TINY))
+        known = X[np.flatnonzero(is_known)[drawn]]
+        self.scaler = Scaler(known)
+        self.is_treatment = is_treatment[self.scaler.keep]
+        self.n_free = 1 + int(self.is_treatment.sum())
+        U = self.scaler(known)
+        self.even = EvenScales(U, self.is_treatment)
 
-        candidates = self._smooth(U[rng.permutation(len(U))[:CANDIDATES]])
-        gram = self.kernel.matern(candidates, candidates)
-        root, order, rank, _ = dpstrf(gram, lower=1, tol=SPANNED * self.kernel.smooth_variance)
-        count = min(rank, LANDMARKS)
-        self.landmarks = candidates[order[:count] - 1]
-        self.whiten = solve_triangular(np.tril(root[:count, :count]), np.eye(count), lower=True).T
+        free, covariates = self._free(U), U[:, ~self.is_treatment]
+        y = _beyond(free, outcomes[drawn] - outcomes[drawn].mean(axis=0))
+        y = y / y.std() if y.std() > ROUNDING_ERROR * outcomes[drawn].std() else 0 * y
+        self.components, slopes, linear_variance = _ridge(_beyond(free, covariates), y)
+        index = covariates @ slopes
+        has_index = len(U) >= ROWS_A_COLUMN * U.shape[1] and index.any()
+        self.index = slopes[:, None] / index.std() if has_index else np.empty((len(slopes), 0))
+
+        importance = np.r_[np.ones(U.shape[1]), np.full(self.index.shape[1], 1 + U.shape[1] / 4)]
+        self.kernel = Kernel.fitted(self._smooth(U), importance, covariates, free, y, rng)
+        self.landmarks, whiten = self._landmarks(X[rng.permutation(len(X))[:CANDIDATES]])
+        on_linear = np.sqrt(LINEAR_WEIGHT * linear_variance) * np.eye(self.components.shape[1])
+        self.root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
 
     def __call__(self, X: Array) -> Array:
-        """Rows by features, whose inner products are about the kernel's."""
-        return np.vstack([self._features(self.scaler(X[start : start + CHUNK])) for start in range(0, len(X), CHUNK)])
+        """Rows by features."""
+        U = self.scaler(X)
+        smooth = matern(self.kernel.embed(self._smooth(U)), self.landmarks)[0]
+        return np.hstack([self._free(U), smooth, U[:, ~self.is_treatment] @ self.components])
 
-    def _features(self, U: Array) -> Array:
-        smooth = self.kernel.matern(self._smooth(U), self.landmarks) @ self.whiten
-        return np.hstack([smooth, np.sqrt(self.kernel.linear_variance) * U])
+    def _free(self, U: Array) -> Array:
+        return np.column_stack([np.ones(len(U)), U[:, self.is_treatment]])
 
     def _smooth(self, U: Array) -> Array:
-        """Amounts as normal scores, which one length scale fits however skewed they are; indicators two apart."""
-        smooth = 2 * U / self.spans
-        for j, quantiles in self.quantiles.items():
-            knots, tie = np.unique(quantiles, return_inverse=True)
-            smooth[:, j] = np.interp(U[:, j], knots, np.bincount(tie, ndtri(KNOTS)) / np.bincount(tie))
-        return smooth
+        return np.hstack([self.even(U), U[:, ~self.is_treatment] @ self.index])
+
+    def _landmarks(self, X: Array) -> tuple[Array, Array]:
+        """Embedded, with the matrix that turns the correlations with them into orthonormal features."""
+        candidates = self.kernel.embed(self._smooth(self.scaler(X)))
+        tolerance = np.clip(SPANNED * self.kernel.noise / self.kernel.variance, 1e-7, 1e-2)
+        root, order, rank, _ = dpstrf(matern(candidates, candidates)[0].T, lower=1, tol=tolerance)
+        count = min(rank, LANDMARKS)
+        return candidates[order[:count] - 1], solve_triangular(root[:count, :count], np.eye(count), lower=True).T
+
+
+class EvenScales:
+    """Scales that one length fits: indicators two apart, and a covariate with long tails as its normal scores."""
+
+    def __init__(self, standardised: Array, is_treatment: Array) -> None:
+        is_amount = has_many_values(standardised)
+        self.factors = np.where(is_amount, 1, 2 / np.ptp(standardised, axis=0))
+        squares = standardised**2
+        has_long_tails = np.mean(squares**2, axis=0) > NORMAL_KURTOSIS
+        self.scores = {}
+        for j in np.flatnonzero(is_amount & has_long_tails & ~is_treatment):
+            ordered = np.sort(standardised[:, j])
+            knots, tie = np.unique(
+                np.r_[ordered[0], ordered[(KNOTS * len(ordered)).astype(int)], ordered[-1]], False, True
+            )
+            self.scores[j] = knots, np.bincount(tie, np.r_[-3, ndtri(KNOTS), 3]) / np.bincount(tie)
+
+    def __call__(self, standardised: Array) -> Array:
+        even = standardised * self.factors
+        for j, (knots, scores) in self.scores.items():
+            even[:, j] = np.interp(standardised[:, j], knots, scores)
+        return even
+
+
+def _beyond(free: Array, columns: Array) -> Array:
+    """Their residuals on the free terms."""
+    return columns - free @ (np.linalg.pinv(free, rtol=ROUNDING_ERROR) @ columns)
+
+
+def _ridge(covariates: Array, outcomes: Array) -> tuple[Array, Array, float]:
+    """For the outcomes' sum: the directions in which the covariates vary, the slopes, and each slope's variance."""
+    n, width = covariates.shape
+    spectrum, vectors = np.linalg.eigh(covariates.T @ covariates if width <= n else covariates @ covariates.T)
+    varies = spectrum > ROUNDING_ERROR * n
+    spectrum, vectors = spectrum[varies], vectors[:, varies]
+    components = vectors if width <= n else covariates.T @ vectors / np.sqrt(spectrum)
+
+    y = outcomes.sum(axis=1)
+    y = y / max(y.std(), TINY)
+    projections = y @ covariates @ components
+    penalty, noise = Evidence.of(spectrum, projections, y @ y, n)
+    return components, components @ (projections / (spectrum + width)), noise / penalty

@@ -3,37 +3,41 @@
 import numpy as np
 
 from rieszlib._types import Array
+from rieszlib.core.absorbing import Absorber
 from rieszlib.core.balancing.space import KernelSpace
-from rieszlib.core.balancing.step import balanced
-from rieszlib.core.nuisances import Nuisance
-from rieszlib.core.stages import Stage
-from rieszlib.data.grouping import group_means
+from rieszlib.core.balancing.step import Features, balanced
+from rieszlib.core.nuisances import Fitted, Nuisance, OutcomeRegression
 
-MIN_ROWS = 20  # with fewer, an arm's weights are only scaled
+ROUNDING_ERROR = 1e-9
 
 
 class Balancer:
-    """It fits its kernel to the ``outcome`` that the stage regresses. Each arm is balanced apart, in the covariates."""
+    """It fits its kernel to the outcome of a stage's regression g, less any fixed effects."""
 
-    def __init__(self, stage: Stage, outcome: Array, seed: int) -> None:
-        self.stage, rows = stage, stage.rows
-        self.outcome = rows.on_observed(np.where(stage.has_outcome, outcome, 0.0))
-        self.columns = ~stage.regressors.is_treatment if stage.has_arms else slice(None)
-        X, known = rows.observed.X[:, self.columns], stage.has_outcome
-        arm = np.unique(stage.arm[rows.is_observed][known], return_inverse=True)[1]
-        within_arms = outcome[known] - group_means(outcome[known], arm)[arm, 0]
-        can_learn = known.sum() >= MIN_ROWS and np.ptp(X, axis=0).any() and within_arms.any()
-        self.space = KernelSpace(X, known, within_arms[:, None], seed) if can_learn else None
+    def __init__(self, g: Fitted, absorber: Absorber | None = None) -> None:
+        regression, stage, rows = g.nuisance, g.nuisance.stage, g.nuisance.rows
+        assert isinstance(regression, OutcomeRegression)
+        self.residual = rows.on_observed(stage.residual(regression.outcome, g.held_out))
+        regression = absorber.without_effects(regression) if absorber else regression
+        X, self.outcome = rows.X, rows.on_observed(regression.outcome)
+        is_treatment = stage.regressors.is_treatment
+        if stage.dose_scale and not stage.has_arms:
+            X = rows.X.copy("F")
+            X[:, is_treatment.argmax()] = stage.dose_scale(rows.X[:, is_treatment.argmax()])
+        is_known = regression.D > 0
+        space = KernelSpace(X, is_treatment, is_known, self.outcome[is_known, None])
+        self.features = Features(space, lambda index: space(X[index]))
 
     def __call__(self, representer: Nuisance, alpha: Array, support: Array | bool = True) -> Array:
-        """α stays zero on the stacked rows outside its ``support``."""
-        alpha, rows = alpha.copy(), self.stage.rows
-        for arm in np.unique(self.stage.arm[representer.C != 0]):
-            inside = np.flatnonzero((self.stage.arm == arm) & support)
-            D, C = representer.D[inside], representer.C[inside]
-            if self.space and np.count_nonzero(D) >= MIN_ROWS:
-                features = self.space(rows.X[inside][:, self.columns])
-                alpha[inside] = balanced(features, D, C, alpha[inside], self.outcome[inside])
-            elif D.any():
-                alpha[inside] += (C.sum() - D @ alpha[inside]) / D.sum()
-        return alpha
+        """α moves only on the stacked rows in its ``support``."""
+        may_move = support & _is_uncertain(representer, alpha)
+        return balanced(self.features, representer, alpha, self.outcome, self.residual, may_move)
+
+
+def _is_uncertain(representer: Nuisance, alpha: Array) -> Array:
+    """All rows but those outside the target, and those of an arm with known weights, as the treated in an ATT."""
+    stage = representer.stage
+    if not stage.has_arms:
+        return np.ones(len(alpha), bool)
+    is_off = np.abs(representer.imbalance(alpha)) > ROUNDING_ERROR * np.abs(representer.C)
+    return np.isin(stage.arm, stage.arm[is_off]) & ((alpha != 0) | (representer.C != 0))

@@ -1,42 +1,90 @@
 """The balancing step: the augmented minimax linear estimator of Hirshberg and Wager (2021).
 
 Where g and α miss the same part of the confounding, the estimate keeps a bias. So after cross-fitting, the Riesz loss
-is minimised once more, from α, over a kernel's space, with the penalty λ that the outcome's noise calls for:
+is minimised once more, from α, over a kernel's space:
 
-    b = Σ (C − Dα)·φ,      α ← α + φ′(Σ Dφφ′ + λI)⁻¹ b
+    b = Σ (C − Dα)·φ,      α ← α + v·φ′(Σ D·v·φφ′ + λI)⁻¹ b
 
+v is how freely a row's weight moves. λ is the noise's variance over that of g's error, which is taken to be a part of
+the outcome's own signal, plus a multiple of the signal that the held-out residuals still show.
 It needs no folds, because the outcome enters only through λ and the kernel's few settings.
 """
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rieszlib._types import TINY, Array
+from rieszlib.core.balancing.evidence import Evidence
+from rieszlib.core.balancing.space import KernelSpace
+from rieszlib.core.nuisances import Nuisance
 
-PENALTIES = np.geomspace(1e2, 1e-9, 45)  # over the Gram matrix's largest eigenvalue
-UNDERSMOOTHING = 0.25  # of the penalty that predicts best: a bias spoils an interval, and a variance only widens it
-
-
-def balanced(features: Array, D: Array, C: Array, alpha: Array, outcome: Array) -> Array:
-    """All are on the stacked rows. A constant is balanced exactly, since it has no penalty."""
-    is_known = D > 0
-    C, D = C / D[is_known].mean(), D / D[is_known].mean()
-    root = np.sqrt(D[is_known])
-    centred = features - D @ features / D.sum()
-    known = centred[is_known] * root[:, None]
-    spectrum, vectors = np.linalg.eigh(known.T @ known)
-    spectrum = np.maximum(spectrum, 0)
-
-    y = root * (outcome[is_known] - np.average(outcome[is_known], weights=D[is_known]))
-    penalty = UNDERSMOOTHING * _likeliest_penalty(spectrum, (y @ known) @ vectors, y)
-    imbalance = C - D * alpha
-    along_vectors = (imbalance @ centred) @ vectors / (spectrum + penalty)
-    return alpha + imbalance.sum() / D.sum() + centred @ (vectors @ along_vectors)
+OF_OUTCOME = 0.5  # residuals cannot show what a learner has shrunk, so some error is always allowed for
+OF_RESIDUALS = 10  # more than would predict best: a bias spoils an interval, and a variance only widens it
+CHUNK = 512  # rows, whose features stay in the cache
+COLLINEAR = 1e-10
 
 
-def _likeliest_penalty(spectrum: Array, projections: Array, y: Array) -> float:
-    """The ratio of the noise's variance to the kernel's, by marginal likelihood. Of equals, the strongest."""
-    penalties = PENALTIES * max(spectrum.max(), 1.0)
-    explained = np.sum(projections**2 / (spectrum + penalties[:, None]), axis=1)
-    log_determinant = np.log1p(spectrum / penalties[:, None]).sum(axis=1)
-    deviance = (len(y) - 1) * np.log(np.maximum(y @ y - explained, TINY)) + log_determinant
-    return float(penalties[deviance.argmin()])
+class Features(NamedTuple):
+    space: KernelSpace
+    at: Callable[[Array], Array]  # the space's features of the stacked rows at some positions
+
+
+def balanced(
+    features: Features,
+    representer: Nuisance,
+    alpha: Array,
+    outcome: Array,
+    residual: Array,
+    may_move: Array | bool = True,
+) -> Array:
+    """All are on the stacked rows. Only the observations' weights move."""
+    D = representer.D
+    moves = may_move & (D > 0)
+    if not moves.any():
+        return alpha
+    imbalance = representer.imbalance(alpha) / D[moves].mean()
+    # A large weight is also the less certain one.
+    freedom = moves * (1 + np.abs(alpha) / max(np.abs(alpha[moves]).mean(), TINY))
+    freedom /= np.average(freedom[moves], weights=D[moves])
+    centred = [values - values[moves].mean() for values in (outcome, residual)]
+
+    root = np.sqrt(D * freedom / D[moves].mean())
+    gram, gap = 0.0, 0.0
+    for index in _chunks(moves):
+        terms = np.column_stack([features.at(index), centred[0][index], centred[1][index]])
+        gap += imbalance[index] @ terms[:, :-2]
+        terms *= root[index, None]
+        gram += terms.T @ terms
+    for index in _chunks(may_move & ~moves & (imbalance != 0)):
+        gap += imbalance[index] @ features.at(index)
+
+    coefs = _coefficients(features.space, np.asarray(gram), np.asarray(gap), int(moves.sum()))
+    alpha = alpha.copy()
+    for index in _chunks(moves):
+        alpha[index] += freedom[index] * (features.at(index) @ coefs)
+    return alpha
+
+
+def _chunks(among: Array) -> Iterator[Array]:
+    index = np.flatnonzero(among)
+    return (index[start : start + CHUNK] for start in range(0, len(index), CHUNK))
+
+
+def _coefficients(space: KernelSpace, gram: Array, gap: Array, n: int) -> Array:
+    """``gram`` is that of the features, then the outcome, then the residuals. The free terms are balanced exactly."""
+    free, rest = slice(space.n_free), slice(space.n_free, None)
+    inverse = np.linalg.pinv(gram[free, free], hermitian=True, rtol=COLLINEAR)
+    on_free = inverse @ gram[free, rest]
+    beyond_free = gram[rest, rest] - gram[rest, free] @ on_free
+    on_free, (of_outcome, of_residuals) = on_free[:, :-2], beyond_free.diagonal()[-2:]
+
+    spectrum, vectors = np.linalg.eigh(space.root.T @ beyond_free[:-2, :-2] @ space.root)
+    spectrum, directions = np.maximum(spectrum, 0), space.root @ vectors
+    shown = Evidence.of(spectrum, beyond_free[-1, :-2] @ directions, of_residuals, n)
+    signal_to_noise = max(of_outcome, 0) / max(of_residuals, COLLINEAR * gram[-2, -2], TINY)
+    penalty = 1 / (OF_OUTCOME * signal_to_noise + OF_RESIDUALS / shown.penalty)
+
+    coefs = directions @ ((gap[rest] - gap[free] @ on_free) @ directions / (spectrum + penalty))
+    return np.r_[inverse @ gap[free] - on_free @ coefs, coefs]

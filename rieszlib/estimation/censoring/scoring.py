@@ -13,9 +13,9 @@ from rieszlib.core.stages import Stage, Target
 from rieszlib.estimation.arms import ArmFits
 from rieszlib.estimation.censoring.follow_up import FollowUp
 from rieszlib.estimation.censoring.outcomes import Hazards
+from rieszlib.estimation.checks.separation import refuse_separation
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.routes import Separate
-from rieszlib.estimation.thin_overlap import Inflation, inflation_for_overlap
 from rieszlib.inference.scores import Arms, Scores
 
 MEASURES = ("risk", "survival", "rmst")
@@ -28,8 +28,7 @@ class SurvivalFit:
     stage: Stage
     sampling: Sampling
     hazards: Hazards
-    alpha: Array
-    inflation: Inflation
+    alpha: Fitted
     notes: list[str]
 
     @classmethod
@@ -38,13 +37,13 @@ class SurvivalFit:
     ) -> Self:
         representer = Representer.first(stage, sampling.weights)
         hazards = Hazards.fitted(follow_up, stage, sampling.weights, learners.regression, split)
-        learned = learners.riesz.cross_fit(representer, split.for_alpha)
-        alpha, inflation = learned.held_out, Inflation()
-        if learners.is_default_riesz:
-            inflation = inflation_for_overlap(representer, alpha)
-            outcome = hazards.uncensored(follow_up.horizon, measure == "rmst").outcome
-            alpha = Balancer(stage, outcome, split.for_g.seed)(representer, alpha)
-        return cls(stage, sampling, hazards, alpha, inflation, [*learned.notes, *inflation.notes, *hazards.notes()])
+        alpha = learners.riesz.cross_fit(representer, split.for_alpha)
+        if learners.balances:
+            refuse_separation(representer, alpha.held_out)
+            outcome, g, _ = hazards.uncensored(follow_up.horizon, measure == "rmst")
+            regression = Fitted.of_values(OutcomeRegression.of(stage, sampling.weights, outcome), g)
+            alpha = alpha.balanced(Balancer(regression)(representer, alpha.held_out))
+        return cls(stage, sampling, hazards, alpha, [*alpha.notes, *hazards.notes()])
 
     def at(self, time: float, measure: str) -> tuple[Scores, Array]:
         """With g on the stacked rows."""
@@ -56,8 +55,7 @@ class SurvivalFit:
         stage, weights = self.stage, self.sampling.weights
         target, absorber = Target([stage], outcome, weights), Absorber(stage, self.sampling)
         regression = Fitted.of_values(OutcomeRegression.of(stage, weights, outcome), g)
-        alpha = Fitted.of_values(Representer.first(stage, weights), self.alpha)
-        found = scores(target, [regression], [alpha], {stage: absorber}, [self.inflation])
-        if arms := ArmFits(target, regression, alpha, absorber, self.inflation).of_contrast(measure == "risk"):
+        found = scores(target, [regression], [self.alpha], {stage: absorber})
+        if arms := ArmFits(target, regression, self.alpha, absorber).of_contrast(measure == "risk"):
             arms = Arms(replace(arms.treated, events=events), replace(arms.control, events=events), arms.are_risks)
         return replace(found, events=events, arms=arms), g

@@ -107,7 +107,7 @@ def survival(
         fits.append(fit := SurvivalFit.of(follow_up, stage, analysis.sampling, learners, split, measure))
         scores, g = fit.at(follow_up.horizon, measure)
         facts = [f"{follow_up.has_event.sum():,} events and {follow_up.is_censored.sum():,} censored by the horizon"]
-        return Repeat(scores, [StageFit.of_values(stage, g, fit.alpha)], fit.alpha, fit.notes, facts=facts)
+        return Repeat(scores, [StageFit.of_values(stage, g, fit.alpha.held_out)], fit.alpha, fit.notes, facts=facts)
 
     title = f"{asked}, where g is {_measured(follow_up, measure)}"
     result = analysis.result(route, type(asked).__name__, title, method, call, asked, measure_of(asked))

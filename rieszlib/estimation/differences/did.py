@@ -102,7 +102,7 @@ def did(
             notes += require_overlap(stages, cells, sampling.one_fold(table.layout.fold_strata, cross_fitting.seed))
             splits = _splits(table, cross_fitting, len(as_table(data)))
             facts, n_folds = cross_fitting.describe(splits), len(splits[0].for_g)
-            learnings = [Learning(stages, learners, split, balances=riesz is None) for split in splits]
+            learnings = [Learning(stages, learners, split) for split in splits]
             by_repeat = [_learned_scores(learning, scheme, cells) for learning in learnings]
         else:
             by_repeat = [[cell_score(table, cell, Constant(table.layout.n)) for cell in cells]]

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import call
+from typing import Any
 
 import numpy as np
 from scipy.linalg import helmert
 
 from rieszlib._types import TINY, Array
 from rieszlib.core.balancing.space import KernelSpace
+from rieszlib.core.balancing.step import Features
 from rieszlib.core.nuisances import OutcomeRegression, Representer
 from rieszlib.core.regressors import Regressors
 from rieszlib.core.rows import StackedRows
@@ -51,14 +53,13 @@ class Learning:
     stages: Stages
     learners: Separate
     split: Split
-    balances: bool
 
     def space(self, among: Array, period: int, known: Array, outcomes: Array) -> KernelSpace | None:
         """In which to balance, for outcomes that are units by outcomes. None, if there is to be no balancing."""
-        if not self.balances or known.sum() < MIN_ROWS:
+        if not self.learners.balances or known.sum() < MIN_ROWS:
             return None
         X = self.stages.rows(among, period).X
-        return KernelSpace(X, known[among], outcomes[known], self.split.for_g.seed) if np.ptp(X, axis=0).any() else None
+        return KernelSpace(X, np.zeros(X.shape[1], bool), known[among], outcomes[known])
 
     def regression(self, group: Group, among: Array, period: int) -> Array:
         layout = self.stages.table.layout
@@ -88,7 +89,7 @@ class Nuisances(ABC):
     @abstractmethod
     def odds(self, cell: Cell, group: Group) -> Array: ...
 
-    def features(self, cell: Cell, units: Array) -> Array | None:
+    def features(self, cell: Cell, units: Array) -> Features | None:
         """Of some units, on which to balance."""
         return None
 
@@ -119,8 +120,10 @@ class Direct(Nuisances):
             self.layout.members(last.treated) | controls, last.start, controls, outcome[:, None]
         )
 
-    def features(self, cell: Cell, units: Array) -> Array | None:
-        return self.space(self.learning.stages.rows(units, cell.start).X) if self.space else None
+    def features(self, cell: Cell, units: Array) -> Features | None:
+        if self.space is None:
+            return None
+        return Features(self.space, self.space(self.learning.stages.rows(units, cell.start).X).__getitem__)
 
     def regression(self, cell: Cell, group: Group) -> Array:
         among = self.layout.members(cell.treated) | self.layout.members(group)
@@ -153,7 +156,7 @@ class Chained(Nuisances):
         def later_controls(cohort: int) -> tuple[int, ...]:
             return replace(scheme, anticipation=0).untreated(cohorts, cohort)
 
-        fits: list[Callable[[], Array | None]] = []
+        fits: list[Callable[[], Any]] = []
         for step in steps:
             group = Group(scheme.untreated(cohorts, step), (step - 1, step))
             fits.append(partial(learning.regression, group, among, period))
@@ -169,8 +172,9 @@ class Chained(Nuisances):
         for cohort, odds in reversed(list(zip(earlier, found[len(steps) :], strict=True))):
             self.chance[cohort] = odds * self._total(later_controls(cohort))
 
-    def features(self, cell: Cell, units: Array) -> Array | None:
-        return None if self._features is None else self._features[units]
+    def features(self, cell: Cell, units: Array) -> Features | None:
+        whole = self._features
+        return whole and Features(whole.space, lambda index: whole.at(units[index]))
 
     def _total(self, cohorts: Sequence[int]) -> Array:
         return np.sum([self.chance[cohort] for cohort in cohorts], axis=0)
@@ -184,13 +188,15 @@ class Chained(Nuisances):
 
 def _features_for_paths(
     learning: Learning, controls: Array, steps: Sequence[int], among: Array, period: int
-) -> Array | None:
+) -> Features | None:
     """From one kernel for all the steps, which is fitted to the controls' paths about their own means."""
     layout, first = learning.stages.table.layout, steps[0] - 1
     paths = np.column_stack([layout.outcome((first, step)) for step in [first, *steps]])
     contrasts = helmert(paths.shape[1]).T  # orthonormal, so that independent noise stays so
     space = learning.space(among, period, controls, paths @ contrasts)
-    return _for_all(among, space(learning.stages.rows(among, period).X)) if space else None
+    if space is None:
+        return None
+    return Features(space, _for_all(among, space(learning.stages.rows(among, period).X)).__getitem__)
 
 
 def _steps(cell: Cell) -> range:

@@ -59,12 +59,12 @@ def weigh_cohorts(stages: Stages, cells: Sequence[Cell], scores: Sequence[CellSc
     for cell, found in zip(cells, scores, strict=True):
         if cell.phase is Phase.TREATED and cell.cohort not in cohorts:
             among, stage, weights = _against_controls(stages, cell)
-            alpha = found.odds[among[found.units]] / mean_share(stage, weights)
+            alpha, odds = np.array([found.weights, found.odds])[:, among[found.units]] / mean_share(stage, weights)
             cluster = np.unique(sampling.units[among], return_inverse=True)[1]
             labels = f"cohort {stages.table.periods.labels[cell.cohort]}", "controls"
             cohorts[cell.cohort] = CohortWeights(
-                diagnose(Representer.first(stage, weights), alpha, Sampling(weights, cluster)),
-                Comparison.of_populations(stage, weights, alpha, *labels),
+                diagnose(Representer.first(stage, weights), alpha, Sampling(weights, cluster), odds),
+                Comparison.of_populations(stage, weights, alpha, odds, *labels),
             )
     return cohorts
 

@@ -28,8 +28,10 @@ class CellScore:
     is_treated: Array
     plug_in: Array
     corrections: Sequence[Correction]  # one for each comparison, with its sign
+    weights: Array  # of the controls in the later period, which add up to as much as the treated
+    squared_alpha: Array  # this and the next two are from before balancing
     m_alpha: Array
-    odds: Array  # against the controls in the later period, scaled so that those weigh as much as the treated
+    odds: Array  # of being treated, on the scale of those weights
 
 
 def cell_score(table: LongTable, cell: Cell, nuisances: Nuisances) -> CellScore:
@@ -42,20 +44,26 @@ def cell_score(table: LongTable, cell: Cell, nuisances: Nuisances) -> CellScore:
 
     plug_in = np.where(is_treated, layout.outcome(cell.treated.periods)[units], 0.0)
     features = nuisances.features(cell, units)
-    corrections, odds = [], []
+    corrections, odds, final = [], [], []
     for (sign, group), members in zip(cell.comparisons, groups, strict=True):
         target = _transport(is_treated, members[units], layout.outcome(group.periods)[units], weights)
         representer = Representer.first(target.stages[0], target.weights)
         alpha = _normalised(representer, nuisances.odds(cell, group)[units])
+        g = nuisances.regression(cell, group)[units]
+        weights_of_group = alpha
         if features is not None:
-            alpha = balanced(features, representer.D, representer.C, alpha, target.outcome)
-        g = _centred(target, nuisances.regression(cell, group)[units], alpha)
-        carried = score(target, [g], [alpha])
+            weights_of_group = balanced(features, representer, alpha, target.outcome, target.outcome - g)
+        g = _centred(target, g, weights_of_group)
+        carried = score(target, [g], [weights_of_group])
         (correction,) = carried.corrections
         plug_in += sign * share * carried.plug_in
         corrections.append(Correction(sign * share * correction.clever_covariate, correction.residual))
         odds.append(share * alpha)
-    return CellScore(units, is_treated, plug_in, corrections, is_treated * np.sum(odds, axis=0), odds[0])
+        final.append(share * weights_of_group)
+    squares = np.sum([members[units] * each**2 for members, each in zip(groups, odds, strict=True)], axis=0)
+    return CellScore(
+        units, is_treated, plug_in, corrections, final[0], squares, is_treated * np.sum(odds, axis=0), odds[0]
+    )
 
 
 def _transport(is_treated: Array, in_group: Array, outcome: Array, weights: Array) -> Target:
@@ -87,12 +95,12 @@ def summed(cells: Sequence[CellScore], factors: Sequence[float], sampling: Sampl
     for cell, factor in zip(cells, factors, strict=True):
         share[cell.units] += factor * cell.is_treated
         plug_in[cell.units] += factor * cell.plug_in
+        squared_alpha[cell.units] += factor**2 * cell.squared_alpha
         m_alpha[cell.units] += factor**2 * cell.m_alpha
         for j, correction in enumerate(cell.corrections):
             sizes[j, cell.units] += factor * np.abs(correction.clever_covariate)
             values[j, cell.units] += factor * correction.value
             squared_residual[cell.units] += correction.residual**2
-            squared_alpha[cell.units] += (factor * correction.clever_covariate) ** 2
 
     # A unit's corrections in several cells act as one, whose residual is their weighted mean, with their signs.
     mean_share = sampling.mean(share)
@@ -101,4 +109,4 @@ def summed(cells: Sequence[CellScore], factors: Sequence[float], sampling: Sampl
     total = Score(plug_in / mean_share, corrections)
     squares = Squares(squared_residual, squared_alpha / mean_share**2, m_alpha / mean_share**2)
     by_method = {"one-step": total.value}
-    return Scores(by_method, share / mean_share, corrections, squares, np.zeros(n), plug_in_has_outcome=True)
+    return Scores(by_method, share / mean_share, corrections, squares, plug_in_has_outcome=True)

@@ -130,4 +130,4 @@ class CurveFit:
         correction = Correction(n * loadings / self.sampling.weights, local.residuals)
         errors = plug_in + correction.value
         score = loadings @ self.pseudo_outcome + errors - self.sampling.mean(errors)
-        return Scores({"plug-in": plug_in, "one-step": score}, np.ones(n), [correction], None, np.zeros(n), self.events)
+        return Scores({"plug-in": plug_in, "one-step": score}, np.ones(n), [correction], None, self.events)

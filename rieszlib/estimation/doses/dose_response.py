@@ -92,7 +92,7 @@ def dose_response(
         g = learners.regression.cross_fit(OutcomeRegression.of(stage, sampling.weights, inputs.y), split.for_g)
         alpha = learners.riesz.cross_fit(Representer.first(stage, sampling.weights), split.for_alpha)
         fits.append(fit := CurveFit.of(observed, stage, sampling, inputs.y, g, alpha, split.for_g))
-        return Repeat(fit.scores(middle, fit.smoother, of_slope=False), [], alpha.held_out, [*alpha.notes, *g.notes])
+        return Repeat(fit.scores(middle, fit.smoother, of_slope=False), [], alpha, [*alpha.notes, *g.notes])
 
     draft = analysis.result(route, "", "", "one-step", call)
     fit = draft._fitted("dose_response")

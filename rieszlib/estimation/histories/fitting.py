@@ -2,9 +2,6 @@
 
 Each period's history holds the earlier ones, so αₜ is αₜ₋₁ times a representer of period t alone. That one is learned
 from everyone who is followed, and not only from the few who have kept to the policy.
-
-By default the first period's weights are balanced, and the later ones only scaled to their known mean: in simulations,
-balancing those as well added noise and removed little bias.
 """
 
 from collections.abc import Sequence
@@ -26,7 +23,6 @@ from rieszlib.estimation.analysis import Analysis, Repeat
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.histories.stages import Period
 from rieszlib.estimation.routes import Separate
-from rieszlib.estimation.thin_overlap import Inflation
 from rieszlib.inference.events import Events
 from rieszlib.inference.stage_fit import StageFit
 
@@ -59,15 +55,19 @@ def fit_periods(analysis: Analysis, periods: Sequence[Period], learners: Separat
         own = Representer(period.stage, target.weights[period.among], representer.previous[period.among], False)
         support = (own.previous[rows.unit] != 0) & (period.fits_policy[rows.unit] | ~rows.is_observed)
         alpha = support * own.previous[rows.unit] * ratios[position]
-        if learners.is_default_riesz and position == 0:
-            alpha = Balancer(period.stage, regressions[0].nuisance.outcome, split.for_g.seed)(own, alpha, support)
-        elif learners.is_default_riesz:
-            alpha *= own.C.sum() / (own.D @ alpha)
-        diagnoses[period.label] = _diagnose(own, alpha, analysis, period)
-        return Fitted.of_values(representer, period.lift(alpha))
+        weights = alpha
+
+        if learners.balances:
+            g = regressions[position]
+            assert isinstance(g.nuisance, OutcomeRegression)
+            regression = OutcomeRegression.of(period.stage, own.weights, g.nuisance.outcome[period.among])
+            weights = Balancer(Fitted.of_values(regression, g.held_out[period.rows]))(own, alpha, support)
+        fitted = Fitted.of_values(own, alpha).balanced(weights)
+        diagnoses[period.label] = _diagnose(fitted, analysis, period)
+        return Fitted.of_values(representer, period.lift(alpha)).balanced(period.lift(weights))
 
     representers = forward_pass(target, multiply)
-    found = scores(target, regressions, representers, analysis.absorbers, [Inflation() for _ in periods])
+    found = scores(target, regressions, representers, analysis.absorbers)
     if any(period.ended_with.any() for period in periods):
         found = replace(found, events=_events(periods, target.outcome, [c.clever_covariate for c in found.corrections]))
     stages = [
@@ -75,7 +75,7 @@ def fit_periods(analysis: Analysis, periods: Sequence[Period], learners: Separat
         for p, g, a in zip(periods, regressions, representers, strict=True)
     ]
     notes = [note for fitted in regressions for note in fitted.notes]
-    return Repeat(found, stages, representers[0].held_out, notes, diagnosis=_joined(diagnoses))
+    return Repeat(found, stages, representers[0], notes, diagnosis=_joined(diagnoses))
 
 
 def _events(periods: Sequence[Period], final: Array, clever_covariates: Sequence[Array]) -> Events:
@@ -85,9 +85,10 @@ def _events(periods: Sequence[Period], final: Array, clever_covariates: Sequence
     return Events(outcome, np.array(clever_covariates)[last, np.arange(len(last))], has_weights=True)
 
 
-def _diagnose(representer: Representer, alpha: Array, analysis: Analysis, period: Period) -> Diagnosis:
+def _diagnose(fitted: Fitted, analysis: Analysis, period: Period) -> Diagnosis:
     """With the weights of those who have one, as a single line."""
-    whole = diagnose(representer, alpha, analysis.sampling.among(period.among))
+    representer, alpha = fitted.nuisance, fitted.held_out
+    whole = diagnose(representer, alpha, analysis.sampling.among(period.among), fitted.unbalanced)
     has_weight, label = (representer.D > 0) & (alpha != 0), f"period {period.label}"
     spread = spread_of_weights(alpha[has_weight], representer.D[has_weight])
     weights = pd.DataFrame([{"followed": period.stage.n} | spread], [label])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
-from rieszlib.core.nuisances import Fitted, Member, Nuisance, Representer
+from rieszlib.core.nuisances import Fitted, Nuisance, Representer
 from rieszlib.core.sampling.design import Sampling
 from rieszlib.core.stages import Stage, Treatment
 from rieszlib.data.table import is_discrete, is_numeric, levels, listing, row_values, with_values
@@ -42,8 +42,7 @@ class Period:
 
     def lifted(self, fitted: Fitted, nuisance: Nuisance) -> Fitted:
         """From the followed units to all."""
-        members = [Member(each.share, self.lift(each.held_out)) for each in fitted.members]
-        return replace(Fitted.of_values(nuisance, self.lift(fitted.held_out)), notes=fitted.notes, members=members)
+        return replace(Fitted.of_values(nuisance, self.lift(fitted.held_out)), notes=fitted.notes)
 
     def lift(self, values: Array) -> Array:
         stacked = np.zeros(len(self.rows))

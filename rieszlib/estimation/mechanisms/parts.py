@@ -31,7 +31,6 @@ from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.mechanisms.donors import Intermediates
 from rieszlib.estimation.mechanisms.stages import SIGNS, Mechanism, in_arm, one_arm, signs
 from rieszlib.estimation.routes import Separate
-from rieszlib.estimation.thin_overlap import Inflation
 from rieszlib.inference.stage_fit import StageFit
 from rieszlib.learners.inverse_propensity.selection import floor_for_chance
 
@@ -106,24 +105,30 @@ class SharedFits:
         regressions = [self.learners.regression.cross_fit(regression, self.split.for_g), self.g]
 
         def fit_representer(representer: Representer) -> Fitted:
-            if not representer.is_first:
-                return Fitted.of_values(representer, self._second_alpha(is_direct))
-            alpha = self.alpha.held_out * (reference * (signs(first) == reference) if is_direct else 1)
-            if self.learners.is_default_riesz:
-                alpha = Balancer(first, pseudo_outcome, self.split.for_g.seed)(representer, alpha)
-            return Fitted.of_values(representer, alpha)
+            if representer.is_first:
+                g, alpha = (
+                    regressions[0],
+                    self.alpha.held_out * (reference * (signs(first) == reference) if is_direct else 1),
+                )
+            else:
+                g, alpha = self.g, self._second_alpha(is_direct)
+            learned = Fitted.of_values(representer, alpha)
+            # Drawn intermediates leave an imbalance by chance, which balancing would turn into noise.
+            if not self.learners.balances or (self.intermediates and not representer.is_first):
+                return learned
+            return learned.balanced(Balancer(g)(representer, alpha))
 
         target = Target(stages, mechanism.inputs.y, sampling.weights)
         representers = forward_pass(target, fit_representer)
         absorbers = {stage: Absorber(stage, sampling) for stage in stages}
-        found = scores(target, regressions, representers, absorbers, [Inflation(), Inflation()])
+        found = scores(target, regressions, representers, absorbers)
         if self.intermediates:
             found = found.corrected(self.intermediates.correction(is_direct, self.own, self.g))
         fits = [
             StageFit.of_values(stage, g.held_out, alpha.held_out)
             for stage, g, alpha in zip(stages, regressions, representers, strict=True)
         ]
-        return Repeat(found, fits, self.alpha.held_out, [*self.alpha.notes, *self.g.notes, *self._on_overlap()])
+        return Repeat(found, fits, self.alpha, [*self.alpha.notes, *self.g.notes, *self._on_overlap()])
 
     def _second_alpha(self, is_direct: bool) -> Array:
         stage, reference = self.mechanism.of_outcome, self.mechanism.reference

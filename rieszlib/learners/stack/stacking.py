@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rieszlib._types import Array
-from rieszlib.core.nuisances import Fitted, Member, Model, Nuisance, OutcomeRegression
+from rieszlib.core.nuisances import Fitted, Model, Nuisance, OutcomeRegression
 from rieszlib.core.rows import StackedRows
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.learners.base import Learner
 from rieszlib.learners.errors import Diverged
 from rieszlib.learners.stack.blending import Blend, blend
 
-TRIAL_ROWS = 8_000  # enough to show whether a member adds anything
+TRIAL_ROWS, TRIAL_SHARE = 8_000, 0.15  # at most: enough to show whether a member adds anything
 MIN_TRIAL_EVENTS = 100  # a trial with fewer shows nothing
 MIN_TRIAL_SHARE = 0.1  # of the weight: a member with less is not worth its time
 
@@ -51,13 +51,11 @@ def fit_stack(candidates: Sequence[Candidate], nuisance: Nuisance, folds: Folds,
 
     values = np.array([fit.held_out for fit in fits])
     combination = blend(nuisance, values, convex)
-    shares = combination.weights / (combination.weights.sum() or 1)
-    members = [Member(share, held_out) for share, held_out in zip(shares, values, strict=True)]
-    return Fitted(nuisance, Stacked([fit.model for fit in fits], combination), combination(values), notes, members)
+    return Fitted(nuisance, Stacked([fit.model for fit in fits], combination), combination(values), notes)
 
 
 def _passes_trial(learner: Learner, fits: Sequence[Fitted], nuisance: Nuisance, folds: Folds) -> bool:
-    drawn = folds.draw(TRIAL_ROWS)
+    drawn = folds.draw(min(TRIAL_ROWS, TRIAL_SHARE * nuisance.stage.n))
     if isinstance(nuisance, OutcomeRegression):
         y = nuisance.outcome[drawn]
         if np.sum(y != np.median(y)) < MIN_TRIAL_EVENTS:

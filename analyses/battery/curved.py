@@ -1,10 +1,5 @@
-"""Hard designs with a known truth, for the coverage study.
+"""Confounding that a few covariates carry, through curves, steps and products; and awkward samples."""
 
-In each, the same features drive the treatment and the outcome, so a model that under-fits is biased.
-``HELD_ASIDE`` names those that play no part in choosing the library's defaults.
-"""
-
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,25 +10,8 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import rieszlib as rl
+from analyses.battery.building import binary_design, covariates, on_the_treated, table
 from rieszlib.datasets import Design
-
-OfTable = Callable[[pd.DataFrame], Any]
-
-
-def _table(X: Any) -> pd.DataFrame:
-    return pd.DataFrame(X).add_prefix("x")
-
-
-def _covariates(data: pd.DataFrame) -> list[str]:
-    return [name for name in data if name.startswith("x")]
-
-
-def binary_design(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, theta: float, draw: Any = None) -> Design:
-    """The ATE with the propensity p. ``draw`` turns the outcome's mean into the outcome."""
-    if "a" not in data:
-        data = data.assign(a=(rng.random(len(data)) < p(data)).astype(int))
-    data = data.assign(y=(draw or rng.normal)(np.asarray(g(data))))
-    return Design(data, rl.ATE("a"), _covariates(data), theta, g, lambda d: d.a / p(d) - (1 - d.a) / (1 - p(d)))
 
 
 def smooth(rng: Generator) -> Design:
@@ -42,7 +20,7 @@ def smooth(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return np.sin(2 * d.x0) + 0.5 * (d.x1**2 - 4 / 3) + 1.5 * np.exp(-2 * d.x2**2) - 0.5
 
-    data = _table(rng.uniform(-2, 2, (1_000, 5)))
+    data = table(rng.uniform(-2, 2, (1_000, 5)))
     return binary_design(
         data, rng, lambda d: expit(0.9 * h(d)), lambda d: d.a * (1 + np.sin(d.x0)) + 2 * h(d) + d.x3, 1
     )
@@ -54,7 +32,7 @@ def steps(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return 1.0 * (d.x0 > 0.3) - 1.0 * (d.x1 < -0.5) + 1.2 * ((d.x2 > 0) & (d.x3 > 0)) - 0.8 * (d.x4.abs() > 1)
 
-    data = _table(rng.normal(size=(2_000, 10)))
+    data = table(rng.normal(size=(2_000, 10)))
     return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a * (0.5 + (d.x2 > 0)) + 2 * h(d), 1)
 
 
@@ -64,7 +42,7 @@ def interactions(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return d.x0 * d.x1 + 1.5 * np.tanh(2 * d.x2) * np.cos(d.x3) + 0.5 * d.x4 * d.x5
 
-    data = _table(rng.normal(size=(2_000, 8)))
+    data = table(rng.normal(size=(2_000, 8)))
     return binary_design(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a * (1 + d.x0) + 1.5 * h(d), 1)
 
 
@@ -75,7 +53,7 @@ def directions(rng: Generator) -> Design:
         u, v = (d.x0 + d.x1 - d.x2 + d.x3) / 2, (d.x2 + d.x3 + d.x4 - d.x5 + d.x6) / np.sqrt(5)
         return 1.2 * np.sin(1.5 * u) + 1.5 * (np.abs(v) - 0.8)
 
-    data = _table(rng.normal(size=(2_000, 12)))
+    data = table(rng.normal(size=(2_000, 12)))
     return binary_design(data, rng, lambda d: 0.04 + 0.92 * expit(h(d)), lambda d: d.a + 1.5 * h(d), 1)
 
 
@@ -86,14 +64,14 @@ def hundred(rng: Generator) -> Design:
     def h(d: pd.DataFrame) -> Any:
         return d.filter(like="x").to_numpy() @ (1 / np.arange(1, 101))
 
-    return binary_design(_table(X), rng, lambda d: expit(0.55 * h(d)), lambda d: d.a + h(d) + 0.5 * np.abs(d.x1), 1)
+    return binary_design(table(X), rng, lambda d: expit(0.55 * h(d)), lambda d: d.a + h(d) + 0.5 * np.abs(d.x1), 1)
 
 
 def categories(rng: Generator) -> Design:
     """Forty regions of uneven size, and five sectors with their own slopes."""
     n, sizes = 2_000, 1 / np.arange(5, 45)
     region, sector = rng.choice(40, n, p=sizes / sizes.sum()), rng.integers(5, size=n)
-    data = _table(rng.normal(size=(n, 3))).assign(x_region=pd.Categorical(region), x_sector=pd.Categorical(sector))
+    data = table(rng.normal(size=(n, 3))).assign(x_region=pd.Categorical(region), x_sector=pd.Categorical(sector))
 
     def h(d: pd.DataFrame) -> Any:
         return np.sin(7.0 * d.x_region.astype(int)) + 0.3 * (d.x_sector.astype(int) - 2) * (1 + d.x0) + 0.4 * d.x1
@@ -107,7 +85,7 @@ def thin_overlap(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return d.a * (1 + d.x0 / 2) + 2 * d.x0 + d.x1 + 0.5 * d.x0**2
 
-    return binary_design(_table(rng.normal(size=(2_000, 6))), rng, lambda d: expit(1.6 * d.x0 + d.x1), g, 1)
+    return binary_design(table(rng.normal(size=(2_000, 6))), rng, lambda d: expit(1.6 * d.x0 + d.x1), g, 1)
 
 
 def small_binary(rng: Generator) -> Design:
@@ -116,14 +94,14 @@ def small_binary(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return ndtr(0.6 * d.a - 0.3 + 0.8 * d.x0 - 0.6 * d.x1)
 
-    theta, data = 2 * ndtr(0.3 / np.sqrt(2)) - 1, _table(rng.normal(size=(300, 6)))
+    theta, data = 2 * ndtr(0.3 / np.sqrt(2)) - 1, table(rng.normal(size=(300, 6)))
     return binary_design(data, rng, lambda d: expit(0.7 * d.x0 - 0.5 * d.x1), g, theta, lambda p: rng.binomial(1, p))
 
 
 def clusters(rng: Generator) -> Design:
     """A hundred clusters of twenty, each treated as a whole, with a shock of its own."""
     cluster = np.repeat(np.arange(100), 20)
-    data = _table(np.c_[rng.normal(size=(100, 2))[cluster], rng.normal(size=(2_000, 4))]).assign(cluster=cluster)
+    data = table(np.c_[rng.normal(size=(100, 2))[cluster], rng.normal(size=(2_000, 4))]).assign(cluster=cluster)
 
     def p(d: pd.DataFrame) -> Any:
         return expit(0.8 * d.x0 - 0.4 * d.x1)
@@ -137,7 +115,7 @@ def clusters(rng: Generator) -> Design:
 
 def skewed_shift(rng: Generator) -> Design:
     """A shift of a gamma dose whose scale depends on the covariates."""
-    data = _table(rng.uniform(-1, 1, (2_000, 8)))
+    data = table(rng.uniform(-1, 1, (2_000, 8)))
 
     def dose(d: pd.DataFrame) -> Any:
         return stats.gamma(5, scale=0.4 * np.exp(0.4 * d.x0 + 0.3 * np.cos(3 * d.x1) + 0.3 * d.x2 * d.x3))
@@ -148,14 +126,14 @@ def skewed_shift(rng: Generator) -> Design:
     data["a"] = dose(data).rvs(random_state=rng)
     data["y"] = rng.normal(g(data))
     estimand = rl.AdditiveShift("a", 0.4)
-    return Design(data, estimand, _covariates(data), 0.4, g, lambda d: dose(d).pdf(d.a - 0.4) / dose(d).pdf(d.a) - 1)
+    return Design(data, estimand, covariates(data), 0.4, g, lambda d: dose(d).pdf(d.a - 0.4) / dose(d).pdf(d.a) - 1)
 
 
 def kang_schafer(rng: Generator, n: int = 1_000) -> Design:
     """Kang and Schafer (2007): a mean under non-response, with only distorted covariates in sight."""
     z = rng.normal(size=(4, n))
     seen = [np.exp(z[0] / 2), 10 + z[1] / (1 + np.exp(z[0])), (0.6 + z[0] * z[2] / 25) ** 3, (20 + z[1] + z[3]) ** 2]
-    data = _table(np.column_stack(seen))
+    data = table(np.column_stack(seen))
     data["p"], data["g"] = expit([-1, 0.5, -0.25, -0.1] @ z), 210 + [27.4, 13.7, 13.7, 13.7] @ z
     design = binary_design(data, rng, lambda d: d.p, lambda d: d.a * d.g, 210)
     return replace(design, estimand=rl.TSM("a", 1), alpha=lambda d: d.a / d.p)
@@ -170,7 +148,7 @@ def skewed_heavy(rng: Generator) -> Design:
     def draw(mean: Any) -> Any:
         return mean + rng.standard_t(3, len(mean))
 
-    data = _table(rng.lognormal(size=(1_000, 8)))
+    data = table(rng.lognormal(size=(1_000, 8)))
     return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a + 2 * h(d) + 0.3 * d.x3, 1, draw)
 
 
@@ -183,9 +161,7 @@ def rare_treatment(rng: Generator) -> Design:
     def g(d: pd.DataFrame) -> Any:
         return d.a * (1 + d.x5 / 2) + np.exp(d.x0 / 2) + 1.5 * (d.x1 > 0.5) + np.sin(2 * d.x2)
 
-    design = binary_design(_table(rng.normal(size=(5_000, 10))), rng, p, g, 1)
-    share = design.data.a.mean()
-    return replace(design, estimand=rl.ATT("a"), alpha=lambda d: (d.a - (1 - d.a) * p(d) / (1 - p(d))) / share)
+    return on_the_treated(binary_design(table(rng.normal(size=(5_000, 10))), rng, p, g, 1), p, 1)
 
 
 def counts(rng: Generator) -> Design:
@@ -198,13 +174,13 @@ def counts(rng: Generator) -> Design:
         return rng.negative_binomial(3, 3 / (3 + mean))
 
     theta = (np.exp(0.4) - 1) * np.exp(0.2 + 0.17) * (1 + np.exp(0.5)) / 2
-    data = _table(rng.normal(size=(2_000, 8)))
+    data = table(rng.normal(size=(2_000, 8)))
     return binary_design(data, rng, lambda d: expit(0.7 * d.x0 - 0.4 * d.x1 + 0.8 * (d.x2 > 0) - 0.4), g, theta, draw)
 
 
 def heavy_derivative(rng: Generator) -> Design:
     """The average slope in a dose with logistic noise whose spread varies."""
-    data = _table(rng.normal(size=(2_000, 8)))
+    data = table(rng.normal(size=(2_000, 8)))
 
     def centre(d: pd.DataFrame) -> Any:
         return 0.7 * d.x0 + 0.7 * np.sin(2 * d.x1) + 0.4 * d.x2 * d.x3
@@ -220,12 +196,12 @@ def heavy_derivative(rng: Generator) -> Design:
 
     data["a"] = rng.logistic(centre(data), spread(data))
     data["y"] = rng.normal(g(data))
-    return Design(data, rl.AverageDerivative("a"), _covariates(data), 1, g, alpha)
+    return Design(data, rl.AverageDerivative("a"), covariates(data), 1, g, alpha)
 
 
 def skewed_derivative(rng: Generator) -> Design:
     """The average slope in a dose with Gumbel noise, confounded by a kink, a bump and a product."""
-    data = _table(rng.normal(size=(1_000, 6)))
+    data = table(rng.normal(size=(1_000, 6)))
 
     def centre(d: pd.DataFrame) -> Any:
         return 0.8 * np.maximum(d.x0, 0) + np.exp(-(d.x1**2)) - 0.3 * d.x2 * d.x3
@@ -236,7 +212,7 @@ def skewed_derivative(rng: Generator) -> Design:
     data["a"] = rng.gumbel(centre(data), 0.8)
     data["y"] = rng.normal(g(data))
     slope = rl.AverageDerivative("a")
-    return Design(data, slope, _covariates(data), 0.5, g, lambda d: -np.expm1((centre(d) - d.a) / 0.8) / 0.8)
+    return Design(data, slope, covariates(data), 0.5, g, lambda d: -np.expm1((centre(d) - d.a) / 0.8) / 0.8)
 
 
 def missing_outcomes(rng: Generator) -> Design:
@@ -249,7 +225,7 @@ def missing_outcomes(rng: Generator) -> Design:
         return d.a * (1 + d.x0) + 1.5 * d.x0 + np.abs(d.x1) + d.x2
 
     design = binary_design(
-        _table(rng.normal(size=(500, 5))), rng, lambda d: expit(0.5 * d.x0 + 0.8 * (d.x1.abs() - 0.8)), g, 1
+        table(rng.normal(size=(500, 5))), rng, lambda d: expit(0.5 * d.x0 + 0.8 * (d.x1.abs() - 0.8)), g, 1
     )
     data = design.data.assign(y=design.data.y.where(rng.random(500) < response(design.data)))
     return replace(design, data=data, alpha=lambda d: design.alpha(d) / response(d))
@@ -267,24 +243,5 @@ def large(rng: Generator) -> Design:
             - 0.6
         )
 
-    data = _table(rng.normal(size=(20_000, 10)))
+    data = table(rng.normal(size=(20_000, 10)))
     return binary_design(data, rng, lambda d: 0.03 + 0.94 * expit(h(d)), lambda d: d.a * (1 + d.x1 / 2) + 2 * h(d), 1)
-
-
-_DEVELOPMENT: list[Any] = [
-    smooth,
-    steps,
-    interactions,
-    directions,
-    hundred,
-    categories,
-    thin_overlap,
-    small_binary,
-    clusters,
-]
-_DEVELOPMENT += [skewed_shift, heavy_derivative, kang_schafer]
-_HELD_ASIDE = [skewed_heavy, rare_treatment, counts, skewed_derivative, missing_outcomes, large]
-DESIGNS: dict[str, Callable[[Generator], Design]] = {
-    design.__name__.replace("_", " "): design for design in _DEVELOPMENT + _HELD_ASIDE
-}
-HELD_ASIDE = [name for name, design in DESIGNS.items() if design in _HELD_ASIDE]
