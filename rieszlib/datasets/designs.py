@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy  # which loads its slow stats module only when that is used
 from scipy.special import expit, softmax
 
 from rieszlib._types import Array, HoldsFunctions
@@ -76,7 +76,7 @@ def _propensity(d: pd.DataFrame) -> Array:
 @cache
 def _treated_share_and_mean() -> tuple[float, float]:
     """P(A = 1) and E[X₀ | A = 1], by quasi-Monte Carlo: good to about five digits."""
-    draws = stats.qmc.MultivariateNormalQMC(np.zeros(5), rng=0).random(2**18)
+    draws = scipy.stats.qmc.MultivariateNormalQMC(np.zeros(5), rng=0).random(2**18)
     p = _propensity(pd.DataFrame(draws).add_prefix("x"))
     return float(p.mean()), float(np.average(draws[:, 0], weights=p))
 
@@ -107,11 +107,11 @@ def make_binary(n: int = 2_000, target: str = "ate", n_covariates: int = 10, ran
         "tsm": (TSM("a", 1), 1, lambda d: d.a / own(d)),
         "policy": (
             PolicyValue("a", rule),
-            0.5 + 0.5 * stats.norm.pdf(0),
+            0.5 + 0.5 * scipy.stats.norm.pdf(0),
             lambda d: (d.a == rule(d)) / own(d),
         ),
         "stochastic": (
-            StochasticIntervention("a", stats.bernoulli(0.3)),
+            StochasticIntervention("a", scipy.stats.bernoulli(0.3)),
             0.3,
             lambda d: (0.7 - 0.4 * d.a) / own(d),
         ),
@@ -129,7 +129,7 @@ def _low_dose_share_and_mean() -> tuple[float, float]:
     nodes, weights = np.polynomial.hermite_e.hermegauss(80)
     grid = pd.DataFrame({"x0": np.repeat(nodes, 80), "x1": np.tile(nodes, 80)})
     centre = _mean_dose(grid)
-    below = (centre + grid.x0) * stats.norm.cdf(-centre) - stats.norm.pdf(centre)
+    below = (centre + grid.x0) * scipy.stats.norm.cdf(-centre) - scipy.stats.norm.pdf(centre)
     return 0.5, float(np.average(below, weights=np.outer(weights, weights).ravel())) / 0.5
 
 
@@ -151,7 +151,7 @@ def make_dose(n: int = 2_000, target: str = "shift", n_covariates: int = 10, ran
         return np.exp(0.5 * (d.a - _mean_dose(d)) - 0.125)
 
     def policy(d: pd.DataFrame) -> Any:
-        return stats.norm(0.3 + 0.3 * d.x0, 0.7)
+        return scipy.stats.norm(0.3 + 0.3 * d.x0, 0.7)
 
     targets = {
         "shift": (AdditiveShift("a", 0.5), 0.5625, lambda d: ratio(d) - 1),
@@ -164,7 +164,7 @@ def make_dose(n: int = 2_000, target: str = "shift", n_covariates: int = 10, ran
         "stochastic": (
             StochasticIntervention("a", policy),
             0.3 + (0.09 + 0.09 + 0.49) / 4 + 0.15,
-            lambda d: policy(d).pdf(d.a) / stats.norm.pdf(d.a - _mean_dose(d)),
+            lambda d: policy(d).pdf(d.a) / scipy.stats.norm.pdf(d.a - _mean_dose(d)),
         ),
     }
     return _design(data, rng, g, target, targets)
@@ -207,7 +207,7 @@ def make_instrument(n: int = 2_000, n_covariates: int = 10, random_state: Any = 
     data["y"] = data.a * (1 + 0.5 * data.x1) + _baseline(data) + 0.7 * hidden + 0.7 * rng.normal(size=len(data))
 
     def g(d: pd.DataFrame) -> Array:
-        return d.z * stats.norm.cdf(d.x1) * (1 + 0.5 * d.x1) + _baseline(d)
+        return d.z * scipy.stats.norm.cdf(d.x1) * (1 + 0.5 * d.x1) + _baseline(d)
 
     def alpha(d: pd.DataFrame) -> Array:
         return d.z / expit(0.7 * d.x0) - (1 - d.z) / expit(-0.7 * d.x0)

@@ -6,9 +6,8 @@ They are Wald's, skewed for an outcome that counts events, on the log scale for 
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import brentq
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from rieszlib.inference.estimate import Estimate, Ratio, Relative, linear_combination
 
@@ -78,7 +77,7 @@ def p_value(estimate: Estimate) -> float:
         statistic = np.sign(distance) * LARGEST_STATISTIC
         if abs(margin(estimate, statistic)) > abs(distance):
             statistic = brentq(lambda quantile: margin(estimate, quantile) - distance, 0, statistic)
-    return float(2 * stats.t.sf(abs(statistic), estimate.degrees_of_freedom))
+    return float(2 * stdtr(estimate.degrees_of_freedom, -abs(statistic)))
 
 
 def _relative_limit(basis: Estimate | Ratio, probability: float) -> float:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from scipy.optimize import brentq
+from scipy.special import stdtrit
 
 from rieszlib._types import Array, Column, TooFewCovariates
 from rieszlib.core.sampling.design import Sampling
@@ -140,7 +140,7 @@ def sensitivity(
         return 1.0 if gap(NEARLY_ALL) > 0 else brentq(gap, 0, NEARLY_ALL)
 
     strength = _strength(c_y, c_d, rho)
-    quantile = stats.t.ppf(level, estimate.degrees_of_freedom)
+    quantile = stdtrit(estimate.degrees_of_freedom, level)
     benchmarks = [benchmarks] if isinstance(benchmarks, str | int) else benchmarks
     return Sensitivity(
         estimate=estimate.value,

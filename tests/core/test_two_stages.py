@@ -22,7 +22,6 @@ from rieszlib.estimation.analysis import Analysis
 from rieszlib.estimation.estimators import scores
 from rieszlib.estimation.inputs import Inputs
 from rieszlib.estimation.routes import choose_learners
-from rieszlib.estimation.thin_overlap import Inflation
 from tests.helpers import error_against_constant
 
 # In the order of time: each variable's chance of being 1, given those before it.
@@ -85,7 +84,7 @@ def exact_estimates(first, fit_g, fit_alpha):
     target = Target(stages, HISTORIES.y.where(HISTORIES.stays == 1).to_numpy(), sampling.weights)
     g = backward_pass(target, lambda problem: fit_g[stages.index(problem.stage)](problem))
     alpha = forward_pass(target, lambda problem: fit_alpha[stages.index(problem.stage)](problem))
-    found = scores(target, g, alpha, {stage: Absorber(stage, sampling) for stage in stages}, [Inflation(), Inflation()])
+    found = scores(target, g, alpha, {stage: Absorber(stage, sampling) for stage in stages})
     return {method: sampling.mean(values) for method, values in found.by_method.items()}, found
 
 

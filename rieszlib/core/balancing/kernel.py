@@ -13,7 +13,7 @@ from scipy.linalg.lapack import spotrf, spotri
 from rieszlib._types import TINY, Array
 
 BATCH = 256  # rows: a step's cost is cubic in them
-ROWS_A_STEP, FEWEST_STEPS, MOST_STEPS = 50, 40, 120
+ROWS_A_STEP, FEWEST_STEPS, MOST_STEPS = 40, 40, 100
 RATE, MOMENTUM, MEMORY = 0.35, 0.7, 0.8  # of Adam: a short memory lets an idle column's scale fall all the way
 DIRECTIONS, ROWS_A_SLOPE = 2, 50  # oblique ones, as far as the rows can pay for their slopes
 FIRST_SLOPES = 0.3  # their size at the start

@@ -21,7 +21,7 @@ from rieszlib.core.balancing.space import KernelSpace
 from rieszlib.core.nuisances import Nuisance
 
 OF_OUTCOME = 0.5  # residuals cannot show what a learner has shrunk, so some error is always allowed for
-OF_RESIDUALS = 10  # more than would predict best: a bias spoils an interval, and a variance only widens it
+OF_RESIDUALS = 30  # more than would predict best: a bias spoils an interval, and a variance only widens it
 CHUNK = 512  # rows, whose features stay in the cache
 COLLINEAR = 1e-10
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
-from scipy.stats import spearmanr
 
 from rieszlib._types import Array
 from rieszlib.core.stages import Stage
@@ -133,5 +132,5 @@ def _in_step(X: Array, y: Array, names: list[str]) -> list[int]:
         int(j)
         for j in np.flatnonzero(rises ^ falls)
         if (known := table[j].notna().to_numpy()).sum() > MAX_DISCRETE_VALUES
-        and abs(spearmanr(X[known, j], y[known]).statistic) > MIN_RANK_CORRELATION
+        and abs(table[j][known].rank().corr(pd.Series(y)[known].rank())) > MIN_RANK_CORRELATION
     ]

@@ -1,7 +1,6 @@
 """Positivity: every evaluation point must have observed rows that are like it."""
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from rieszlib._types import Array
 from rieszlib.core.nuisances import Representer
@@ -118,6 +117,8 @@ def a_plane_separates(X: Array, is_point: Array, trains: Array) -> bool:
     """Whether one that is fitted on half of the rows sets the points apart in the other half."""
     if X.shape[1] < 2 or any(len(np.unique(is_point[half])) < 2 for half in (trains, ~trains)):
         return False
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     rule = LogisticRegression(alpha=0.1, solver="newton-cholesky").fit(X[trains], is_point[trains])
     index = rule.decision_function(X)
     furthest_row = index[~trains & ~is_point].max()

@@ -20,7 +20,7 @@ from rieszlib.estimation.inputs import Inputs
 INSIDE = 0.9  # the share of a level's rows in one cluster at which the other clusters say little of it
 MIN_SHARE_INSIDE = 0.1  # of the rows, in such levels
 MANY_LEVELS, SMALL_LEVEL = 20, 30  # a category with more levels, of fewer rows, is shrunk too far
-MIN_CODES = 5  # a learner finds the effects of fewer whole numbers by itself
+MIN_CODES = 12  # a learner finds the effects of fewer whole numbers by itself, as of a rating from 0 to 10
 CURVE_DEGREE = 4  # of the polynomial, in the ranks of a whole number, that an age or a count would follow
 MIN_SHARE_WITHIN = 0.05  # of the treatment's variance, for levels that need not be absorbed
 MIN_SWITCHING_LEVELS = 8  # the chance that so many switch in step with an unrelated covariate is under 1%

@@ -9,7 +9,6 @@ from rieszlib.core.nuisances import Nuisance
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.learners.base import Learner
 from rieszlib.learners.copying import own_copy
-from rieszlib.learners.external.routing import fit_routed
 
 
 class Adapter(Learner):
@@ -31,6 +30,10 @@ def fit_copy(model: Any, X: Any, y: Array, nuisance: Nuisance, folds: Folds, uni
     model = own_copy(model, folds.seed, n_jobs=max(1, folds.workers.n_jobs // len(folds)))
     weights = nuisance.weights[units] if np.ptp(nuisance.weights) else None
     cluster = folds.cluster[units] if folds.clustered else None
+    if weights is None and cluster is None:
+        return model.fit(X, y)
+    from rieszlib.learners.external.routing import fit_routed  # which loads much of scikit-learn
+
     return fit_routed(model, X, y, weights, cluster, folds.seed)
 
 

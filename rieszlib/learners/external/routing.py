@@ -18,8 +18,6 @@ from rieszlib.learners.external.routing_gaps import consumed, fill_gaps_in_routi
 
 def fit_routed(model: Any, X: Any, y: Array, weights: Array | None, cluster: Array | None, seed: int) -> Any:
     """Fit a copy of a user's model. The copy's requests for metadata, and its inner folds, are changed."""
-    if weights is None and cluster is None:
-        return model.fit(X, y)
     metadata: dict[str, Array] = {}
     with config_context(enable_metadata_routing=True, enable_metadata_auto_requests=True):
         for part in parts_of(model):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import sklearn  # which loads its slow tree module only when that is used
 from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 
 from rieszlib._types import TINY, Array
 from rieszlib.core.sampling.folds import Folds
@@ -71,7 +71,7 @@ class Grower:
             splits, fills = map(in_clusters, np.split(rng.permutation(half), [n_splitting]))
             index = _sparse_index(U.terms, pseudo_outcomes, ~fills)
             X = U.with_index(index)
-            tree = DecisionTreeRegressor(
+            tree = sklearn.tree.DecisionTreeRegressor(
                 min_samples_leaf=leaf, max_features=self.max_features, random_state=rng.integers(SEEDS)
             )
             with config_context(skip_parameter_validation=True):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_ndtr
-from sklearn.tree import DecisionTreeRegressor
 
 from rieszlib._types import TINY, Array
 from rieszlib.core.rows import StackedRows
@@ -13,6 +13,9 @@ from rieszlib.data.scaling import Scaler
 from rieszlib.learners.linear.curves import SHAPE_ROWS
 from rieszlib.learners.linear.dictionary import Sieve
 from rieszlib.learners.problem import Problem
+
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
 
 BAG = 4  # trees that share a half-sample; their disagreement tells simulation noise from variance
 PRIOR = 0.003  # the weight of the whole sample's moments in each local equation
@@ -78,7 +81,7 @@ class HonestTree:
     """Splits from some units; each leaf's mean moments [J, M] from others."""
 
     index: SparseIndex
-    tree: DecisionTreeRegressor
+    tree: "DecisionTreeRegressor"
     moments: Array
 
     def __call__(self, U: Covariates) -> Array:
