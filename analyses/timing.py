@@ -59,9 +59,12 @@ def _ours(design: Design, seed: int, **settings: Any) -> float:
 def _with_models(library: str, models: str, design: Design, seed: int, n_jobs: int) -> float:
     from sklearn.linear_model import LinearRegression, LogisticRegression
 
-    from analyses import peers
+    from analyses import peers, rivals
 
-    g, p = (LinearRegression(), LogisticRegression()) if models == "linear models" else peers.learners(models, seed)
+    if models == "stacked":
+        g, p = rivals.stacks(seed)
+    else:
+        g, p = (LinearRegression(), LogisticRegression()) if models == "linear models" else peers.learners(models, seed)
     if library == "rieszlib":
         riesz = rl.PropensityRiesz(classifier=p, clip=0.01)
         return _ours(design, seed, regression=rl.ByArm(g), riesz=riesz, folds=peers.folds(seed), n_jobs=n_jobs)
@@ -101,6 +104,8 @@ def _deep_inference(design: Design, seed: int, folds: int) -> float:
 
 
 def contender(method: str) -> Contender:
+    if method == "default, two threads":
+        return lambda design, seed: _ours(design, seed, n_jobs=2)
     library, *details = method.split(", ")
     if library == "deep-inference":
         return lambda design, seed: _deep_inference(design, seed, int(details[0].split()[0]))

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from numpy.random import Generator
 
-from analyses.battery import curved, diffuse, real
+from analyses.battery import curved, diffuse, held_out, real
 from rieszlib.datasets import Design
 
 
@@ -25,5 +25,5 @@ def _designs_in(*modules: ModuleType) -> dict[str, Callable[[Generator], Design]
 
 
 TUNING = _designs_in(curved, diffuse, real)
-HELD_OUT = _designs_in()
+HELD_OUT = _designs_in(held_out)
 DESIGNS = TUNING | HELD_OUT

@@ -108,7 +108,7 @@ def arm_means(
     def fit(split: Split) -> ArmFits:
         (alpha,), ((g,),) = learners.learn(analysis, split)
         if learners.balances:  # each arm's mean is a target of its own
-            balancer, weights = Balancer(g), alpha.held_out
+            balancer, weights = Balancer(g, analysis.sampling), alpha.held_out
             for arm in arm_of.values():
                 weights = balancer(alpha.nuisance, weights, support=stage.arm == arm)
             alpha = alpha.balanced(weights)

@@ -65,7 +65,7 @@ class Separate:
         def balance(representer: Representer) -> Fitted:
             t, absorber = stages.index(representer.stage), analysis.absorbers[representer.stage]
             alpha, g = representers[t], regressions[0][t]
-            weights = Balancer(g, absorber)(representer, alpha.held_out)
+            weights = Balancer(g, analysis.sampling)(representer, alpha.held_out)
             return alpha.balanced(absorber.balanced(representer, weights))
 
         final = forward_pass(analysis.target, balance) if self.balances else representers

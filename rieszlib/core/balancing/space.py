@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from rieszlib._types import TINY, Array
 from rieszlib.core.balancing.evidence import Evidence
-from rieszlib.core.balancing.kernel import Kernel, matern
+from rieszlib.core.balancing.kernel import Kernel, Observations, matern
 from rieszlib.data.scaling import Scaler, has_many_values
 
 FITTING_ROWS = 8_000  # enough to place the kernel's settings
@@ -21,14 +21,14 @@ ROUNDING_ERROR = 1e-10
 
 
 class KernelSpace:
-    """``X`` holds all the rows that will be balanced, and ``outcomes`` has a row for each that ``is_known``.
+    """``X`` holds all the rows that will be balanced, and ``outcomes`` and ``clusters`` each that ``is_known``.
 
     Its first ``n_free`` features, a constant and the treatment, have no penalty. The others times ``root`` have inner
     products that are about the kernel's, for an outcome with variance 1. Its random draws are always the same, so that
     it adds nothing to the spread over seeds.
     """
 
-    def __init__(self, X: Array, is_treatment: Array, is_known: Array, outcomes: Array) -> None:
+    def __init__(self, X: Array, is_treatment: Array, is_known: Array, outcomes: Array, clusters: Array) -> None:
         rng = np.random.default_rng(0)
         drawn = rng.permutation(len(outcomes))[:FITTING_ROWS]
         known = X[np.flatnonzero(is_known)[drawn]]
@@ -47,7 +47,8 @@ class KernelSpace:
         self.index = slopes[:, None] / index.std() if has_index else np.empty((len(slopes), 0))
 
         importance = np.r_[np.ones(U.shape[1]), np.full(self.index.shape[1], 1 + U.shape[1] / 4)]
-        self.kernel = Kernel.fitted(self._smooth(U), importance, covariates, free, y, rng)
+        observations = Observations(self._smooth(U), covariates, free, clusters[drawn], y)
+        self.kernel = Kernel.fitted(observations, importance, rng)
         self.landmarks, whiten = self._landmarks(X[rng.permutation(len(X))[:CANDIDATES]])
         on_linear = np.sqrt(LINEAR_WEIGHT * linear_variance) * np.eye(self.components.shape[1])
         self.root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
@@ -68,7 +69,9 @@ class KernelSpace:
         """Embedded, with the matrix that turns the correlations with them into orthonormal features."""
         candidates = self.kernel.embed(self._smooth(self.scaler(X)))
         tolerance = np.clip(SPANNED * self.kernel.noise / self.kernel.variance, 1e-7, 1e-2)
-        root, order, rank, _ = dpstrf(matern(candidates, candidates)[0].T, lower=1, tol=tolerance)
+        correlations = matern(candidates, candidates)[0]
+        np.fill_diagonal(correlations, 1 + np.linspace(1e-9, 0, len(X)))  # so that rounding breaks no tie
+        root, order, rank, _ = dpstrf(correlations.T, lower=1, tol=tolerance)
         count = min(rank, LANDMARKS)
         return candidates[order[:count] - 1], solve_triangular(root[:count, :count], np.eye(count), lower=True).T
 

@@ -7,6 +7,7 @@ from rieszlib.core.absorbing import Absorber
 from rieszlib.core.balancing.space import KernelSpace
 from rieszlib.core.balancing.step import Features, balanced
 from rieszlib.core.nuisances import Fitted, Nuisance, OutcomeRegression
+from rieszlib.core.sampling.design import Sampling
 
 ROUNDING_ERROR = 1e-9
 
@@ -14,19 +15,19 @@ ROUNDING_ERROR = 1e-9
 class Balancer:
     """It fits its kernel to the outcome of a stage's regression g, less any fixed effects."""
 
-    def __init__(self, g: Fitted, absorber: Absorber | None = None) -> None:
+    def __init__(self, g: Fitted, sampling: Sampling) -> None:
         regression, stage, rows = g.nuisance, g.nuisance.stage, g.nuisance.rows
         assert isinstance(regression, OutcomeRegression)
         self.residual = rows.on_observed(stage.residual(regression.outcome, g.held_out))
-        regression = absorber.without_effects(regression) if absorber else regression
+        regression = Absorber(stage, sampling).without_effects(regression)
         X, self.outcome = rows.X, rows.on_observed(regression.outcome)
         is_treatment = stage.regressors.is_treatment
         if stage.dose_scale and not stage.has_arms:
             X = rows.X.copy("F")
             X[:, is_treatment.argmax()] = stage.dose_scale(rows.X[:, is_treatment.argmax()])
-        is_known = regression.D > 0
-        space = KernelSpace(X, is_treatment, is_known, self.outcome[is_known, None])
-        self.features = Features(space, lambda index: space(X[index]))
+        is_known, clusters = rows.on_observed(stage.has_outcome) > 0, sampling.cluster_labels
+        space = KernelSpace(X, is_treatment, is_known, self.outcome[is_known, None], clusters[stage.has_outcome])
+        self.features = Features(space, clusters, lambda index: space(X[index]))
 
     def __call__(self, representer: Nuisance, alpha: Array, support: Array | bool = True) -> Array:
         """α moves only on the stacked rows in its ``support``."""

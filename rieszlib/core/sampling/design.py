@@ -53,6 +53,11 @@ class Sampling:
         return [each for each in (self.cluster, self.crossing) if each is not None]
 
     @cached_property
+    def cluster_labels(self) -> Array:
+        """Rows by ways of clustering."""
+        return np.reshape(self.clusterings, (-1, len(self))).T.astype(int)
+
+    @cached_property
     def _groupings(self) -> list[Array]:
         """Those whose totals make the variance: the units, or each way of clustering and then their cells."""
         if self.crossing is None:

@@ -42,7 +42,7 @@ class SurvivalFit:
             refuse_separation(representer, alpha.held_out)
             outcome, g, _ = hazards.uncensored(follow_up.horizon, measure == "rmst")
             regression = Fitted.of_values(OutcomeRegression.of(stage, sampling.weights, outcome), g)
-            alpha = alpha.balanced(Balancer(regression)(representer, alpha.held_out))
+            alpha = alpha.balanced(Balancer(regression, sampling)(representer, alpha.held_out))
         return cls(stage, sampling, hazards, alpha, [*alpha.notes, *hazards.notes()])
 
     def at(self, time: float, measure: str) -> tuple[Scores, Array]:

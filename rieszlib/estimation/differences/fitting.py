@@ -54,12 +54,16 @@ class Learning:
     learners: Separate
     split: Split
 
+    @property
+    def clusters(self) -> Array:
+        return self.stages.table.sampling.cluster_labels
+
     def space(self, among: Array, period: int, known: Array, outcomes: Array) -> KernelSpace | None:
         """In which to balance, for outcomes that are units by outcomes. None, if there is to be no balancing."""
         if not self.learners.balances or known.sum() < MIN_ROWS:
             return None
         X = self.stages.rows(among, period).X
-        return KernelSpace(X, np.zeros(X.shape[1], bool), known[among], outcomes[known])
+        return KernelSpace(X, np.zeros(X.shape[1], bool), known[among], outcomes[known], self.clusters[known])
 
     def regression(self, group: Group, among: Array, period: int) -> Array:
         layout = self.stages.table.layout
@@ -123,7 +127,8 @@ class Direct(Nuisances):
     def features(self, cell: Cell, units: Array) -> Features | None:
         if self.space is None:
             return None
-        return Features(self.space, self.space(self.learning.stages.rows(units, cell.start).X).__getitem__)
+        values = self.space(self.learning.stages.rows(units, cell.start).X)
+        return Features(self.space, self.learning.clusters[units], values.__getitem__)
 
     def regression(self, cell: Cell, group: Group) -> Array:
         among = self.layout.members(cell.treated) | self.layout.members(group)
@@ -174,7 +179,7 @@ class Chained(Nuisances):
 
     def features(self, cell: Cell, units: Array) -> Features | None:
         whole = self._features
-        return whole and Features(whole.space, lambda index: whole.at(units[index]))
+        return whole and Features(whole.space, whole.clusters[units], lambda index: whole.at(units[index]))
 
     def _total(self, cohorts: Sequence[int]) -> Array:
         return np.sum([self.chance[cohort] for cohort in cohorts], axis=0)
@@ -196,7 +201,8 @@ def _features_for_paths(
     space = learning.space(among, period, controls, paths @ contrasts)
     if space is None:
         return None
-    return Features(space, _for_all(among, space(learning.stages.rows(among, period).X)).__getitem__)
+    values = _for_all(among, space(learning.stages.rows(among, period).X))
+    return Features(space, learning.clusters, values.__getitem__)
 
 
 def _steps(cell: Cell) -> range:

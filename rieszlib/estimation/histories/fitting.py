@@ -61,7 +61,8 @@ def fit_periods(analysis: Analysis, periods: Sequence[Period], learners: Separat
             g = regressions[position]
             assert isinstance(g.nuisance, OutcomeRegression)
             regression = OutcomeRegression.of(period.stage, own.weights, g.nuisance.outcome[period.among])
-            weights = Balancer(Fitted.of_values(regression, g.held_out[period.rows]))(own, alpha, support)
+            followed = Fitted.of_values(regression, g.held_out[period.rows])
+            weights = Balancer(followed, analysis.sampling.among(period.among))(own, alpha, support)
         fitted = Fitted.of_values(own, alpha).balanced(weights)
         diagnoses[period.label] = _diagnose(fitted, analysis, period)
         return Fitted.of_values(representer, period.lift(alpha)).balanced(period.lift(weights))

@@ -116,7 +116,7 @@ class SharedFits:
             # Drawn intermediates leave an imbalance by chance, which balancing would turn into noise.
             if not self.learners.balances or (self.intermediates and not representer.is_first):
                 return learned
-            return learned.balanced(Balancer(g)(representer, alpha))
+            return learned.balanced(Balancer(g, sampling)(representer, alpha))
 
         target = Target(stages, mechanism.inputs.y, sampling.weights)
         representers = forward_pass(target, fit_representer)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import FunctionTransformer
 
 from rieszlib._types import Column, TooFewCovariates
 from rieszlib.core.losses import SquaredLoss
@@ -108,6 +107,8 @@ class OneTreatment(Account):
 
     def unadjusted(self) -> Fit | None:
         """A difference in means, or for a dose a straight line."""
+        from sklearn.preprocessing import FunctionTransformer  # slow to import
+
         line = RieszLinear(features=FunctionTransformer(), loss=SquaredLoss(), strength=0)
         simplest = {"riesz": line, "regression": line, "joint": None, "folds": 1, "double": False, "repeats": 1}
         return self.fit.again(covariates=TooFewCovariates(), method="one-step", **simplest)
