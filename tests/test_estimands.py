@@ -117,9 +117,10 @@ def test_a_functional_may_move_two_treatments(binary):
 
 def test_late_is_the_ratio_of_two_effects_with_one_sided_compliance():
     design = make_instrument(1_000, n_covariates=3)
-    effects = [fit(design, outcome=name, estimand=rl.ATE("z")) for name in ("y", "a")]
+    same_weights = {"riesz": rl.PropensityRiesz()}  # the default's are balanced for one outcome
+    effects = [fit(design, outcome=name, estimand=rl.ATE("z"), **same_weights) for name in ("y", "a")]
+    assert_same(fit(design, **same_weights), effects[0] / effects[1], rel=1e-9)
     late = fit(design)
-    assert_same(late, effects[0] / effects[1], rel=1e-9)
     assert abs(late.estimate - design.theta) < 3 * late.std_error
     with pytest.raises(ValueError, match="ratio"):
         rl.RieszBoost(design.estimand).fit(design.data)

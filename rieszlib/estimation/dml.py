@@ -56,7 +56,7 @@ def dml(
     covariates
         The columns to adjust for.
     riesz
-        The learner of α. Its estimand may be left out. By default `RieszStack`.
+        The learner of α. Its estimand may be left out. By default `RieszStack`, whose weights are then balanced.
     regression
         The learner of g: one of this library's, or any scikit-learn model. By default `RieszStack`.
     joint

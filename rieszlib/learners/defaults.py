@@ -1,7 +1,7 @@
 """What is fitted by default, for each kind of problem.
 
-    g, and a propensity     boosting, a ridge and a kernel; with arms, also a kernel for each arm
-    α of arms               the inverse of that propensity, if the estimand allows it
+    g                       boosting, a ridge and a kernel, which with arms is one for each
+    α of arms               the inverse of a propensity from boosting and a ridge, if the estimand allows it
     α of a population       the odds of being in it, which are learned as a propensity is
     α of a slope            a lasso, a ridge and a kernel: only smooth learners
     a fit's scores          boosting, a ridge and a kernel, for the conditional effect
@@ -58,10 +58,10 @@ def _ridge(loss: Loss | None = None) -> RieszLinear:
     return RieszLinear(loss=loss, degree=1, penalty="l2")
 
 
-def _kernels(stage: Stage, undersmooth: bool = False) -> list[RieszKernel]:
-    kernels = [RieszKernel(n_landmarks=LANDMARKS, by_arm=False, undersmooth=undersmooth)]
+def _kernels(stage: Stage) -> list[RieszKernel]:
+    kernels = [RieszKernel(n_landmarks=LANDMARKS, by_arm=False)]
     if stage.has_arms:
-        kernels.append(RieszKernel(n_landmarks=LANDMARKS, by_arm=True, undersmooth=undersmooth))
+        kernels.append(RieszKernel(n_landmarks=LANDMARKS, by_arm=True))
     return kernels
 
 
@@ -79,10 +79,11 @@ class RieszStack(Learner):
     It is Σ wⱼαⱼ, with non-negative weights that are fitted to the held-out loss under a weak prior. For a binary
     outcome the sum is of log odds, with an intercept, and perhaps a floor and a ceiling.
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
-    a discrete treatment they learn the propensity, on its log loss, for `PropensityRiesz` to invert: that
-    is steadier than the squared Riesz loss. For a derivative's representer, only smooth
+    a discrete treatment the first two learn the propensity, on its log loss, for `PropensityRiesz` to invert:
+    that is steadier than the squared Riesz loss. For a derivative's representer, only smooth
     learners take part. A member that diverges is left out, with a note. Past 10,000 rows, a kernel is
-    fitted only if a trial on a sample earns it a tenth of the weight.
+    fitted only if a trial on a sample earns it a tenth of the weight. As ``riesz=``, with no settings of
+    your own, its weights are then balanced on the whole sample.
 
     Parameters
     ----------

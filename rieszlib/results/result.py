@@ -122,20 +122,20 @@ class Result(Displayed):
 
     @property
     def influence(self) -> pd.Series:
-        """Each row's influence value, before any sampling weight. The estimate's error is about their mean."""
+        """Each row's score less the estimate, before any sampling weight. The estimate's error is about their mean."""
         return self._estimates.sample.series(self._entry.influence.mean(0), "influence")
 
     @property
     def representer(self) -> pd.Series:
-        """Each row's out-of-fold α, which is zero where the outcome is missing."""
+        """Each row's out-of-fold α, after any balancing. It is zero where the outcome is missing."""
         fit = self._fitted("representer")
         return fit.sample.series(np.mean([scores.outcome_weights for scores in fit.repeats], axis=0), "representer")
 
     def nuisances(self, table: pd.DataFrame | None = None) -> pd.DataFrame:
         """The fitted ``g`` and ``alpha`` of the first repeat, out of fold, for the rows that were used.
 
-        For another ``table`` of the treatment and the covariates, it gives the mean of the folds' models. That is
-        not possible after `structural`, or where the effects of some levels were absorbed.
+        For another ``table`` of the treatment and the covariates, it gives the mean of the folds' models, before
+        any balancing. That is not possible after `structural`, or where some levels' effects were absorbed.
         """
         fit = self._fitted("nuisances")
         if not fit.stages:

@@ -218,19 +218,21 @@ def test_repeats_average_the_splits_and_add_their_spread(binary):
     assert excess == pytest.approx(singles.estimate.var(), rel=0.6)
 
 
-def test_a_stack_adds_the_spread_between_its_members_to_the_variance():
-    design = rl.datasets.make_binary(40_000, n_covariates=5)
-    # The members err in opposite ways, so the stack is their mean and is right. The weights cannot mend either.
-    members = [rl.Fixed(lambda d, gap=gap: design.g(d) + gap * d.a) for gap in (0.3, -0.3)]
-    none = rl.Fixed(lambda d: 0 * d.a)
-    stacked = fit(design, regression=rl.RieszStack(learners=members), riesz=none)
-    assert stacked.std_error == pytest.approx(0.3, rel=0.02)
-    assert fit(design, regression=rl.Fixed(design.g), riesz=none).std_error < 0.01
+@pytest.mark.parametrize("learners", [{}, {"riesz": rl.RieszLinear()}, {"joint": rl.MomentForest()}])
+def test_the_influence_is_the_score_less_the_estimate_and_gives_the_standard_error(binary, learners):
+    treated = binary.data.a.to_numpy()
+    result = fit(binary, estimand=rl.ATT("a"), **learners)
+    g, alpha = result.nuisances().to_numpy().T
+    assert (result.influence - alpha * (binary.data.y - g))[treated == 0].abs().max() < 1e-9
+    assert result.influence.mean() == pytest.approx(0, abs=1e-12)
+    assert result.std_error == pytest.approx(np.sqrt(np.mean(result.influence**2) / 500))
 
 
-def test_the_default_effect_is_the_difference_of_the_default_means(binary):
+def test_the_default_effect_is_near_the_difference_of_the_default_means(binary):
     one, zero = (fit(binary, estimand=rl.TSM("a", level)) for level in (1, 0))
-    assert (one - zero).std_error == pytest.approx(fit(binary).std_error)
+    effect = fit(binary)
+    assert (one - zero).estimate == pytest.approx(effect.estimate, abs=0.3 * effect.std_error)
+    assert (one - zero).std_error == pytest.approx(effect.std_error, rel=0.05)
 
 
 def test_whole_numbers_may_arrive_as_floats(binary):

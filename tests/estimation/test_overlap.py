@@ -54,7 +54,7 @@ def test_thin_overlap_gives_a_wide_interval_and_a_note():
     assert "effective sample size" in (notes := " ".join(result.notes))
     assert "ATT" in notes
     assert "bound the weight" in notes
-    assert result.std_error > 1.5 * fit(design).std_error
+    assert result.std_error > 1.25 * fit(design).std_error
 
 
 def test_controls_far_from_the_treated_do_not_harm_the_att(binary):

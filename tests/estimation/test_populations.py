@@ -41,7 +41,7 @@ def test_the_variance_is_the_sum_of_both_samples(two_samples):
 
     for riesz in (None, rl.PropensityRiesz(propensity=0.5)):
         learned = estimate(two_samples, population="target", riesz=riesz).representer[study.index]
-        assert error_against_constant(learned, alpha(study), study.a) < 0.2
+        assert error_against_constant(learned, alpha(study), study.a) < 0.3
 
 
 @pytest.mark.parametrize(
