@@ -56,7 +56,6 @@ def fit_periods(analysis: Analysis, periods: Sequence[Period], learners: Separat
         support = (own.previous[rows.unit] != 0) & (period.fits_policy[rows.unit] | ~rows.is_observed)
         alpha = support * own.previous[rows.unit] * ratios[position]
         weights = alpha
-
         if learners.balances:
             g = regressions[position]
             assert isinstance(g.nuisance, OutcomeRegression)

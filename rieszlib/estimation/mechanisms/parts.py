@@ -106,10 +106,8 @@ class SharedFits:
 
         def fit_representer(representer: Representer) -> Fitted:
             if representer.is_first:
-                g, alpha = (
-                    regressions[0],
-                    self.alpha.held_out * (reference * (signs(first) == reference) if is_direct else 1),
-                )
+                factor = reference * (signs(first) == reference) if is_direct else 1
+                g, alpha = regressions[0], factor * self.alpha.held_out
             else:
                 g, alpha = self.g, self._second_alpha(is_direct)
             learned = Fitted.of_values(representer, alpha)
