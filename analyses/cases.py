@@ -58,6 +58,6 @@ def headline(rows: pd.DataFrame) -> str:
         f"**The default covers {rows['covers'].fillna(0).mean():.3f} on average, and at worst "
         f"{report.with_error(*shares.min())},** on “{min(shares.index, key=shares.get)}”. Its RMSE is at worst "
         f"{report.with_error(*ratios.max())} times the oracle's, on “{max(ratios.index, key=ratios.get)}”. "
-        f"Coverage meets our aim of {AIM} in {sum(share >= AIM for share, _ in shares)} of {len(shares)} cases. "
-        "All but the held-out design were tried while the method was built."
+        f"Coverage meets our aim of {AIM} in {sum(share >= AIM for share, _ in shares)} of {len(shares)} cases, at "
+        f"{by_design.size().min()} runs each. Most were tried while the method was built."
     )

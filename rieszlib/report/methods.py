@@ -63,7 +63,8 @@ def _default_weights(fit: Fit) -> list[str]:
         return ["For the representer, the stack learned the dose's mean, around which its density was smoothed."]
     if fit.comparison is not None:
         sentences.append("For the representer, the stack learned the propensity, whose inverse was bounded.")
-    sentences.append("The weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
+    which = "The first stage's" if fit.design == "mediation" else "The"
+    sentences.append(f"{which} weights were then balanced in a kernel's space (Hirshberg and Wager 2021).")
     return sentences
 
 

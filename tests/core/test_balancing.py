@@ -138,3 +138,13 @@ def test_a_rating_scale_is_not_absorbed():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.integers(1, 6, 600), "a": rng.integers(2, size=600)})
     assert not estimate(data.assign(y=data.a + (data.x - 3) ** 2 + rng.normal(size=600))).notes
+
+
+def test_residuals_with_no_noise_in_few_rows_do_not_blow_up_the_weights():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.lognormal(size=(160, 3)), columns=["x", "z", "w"])
+        data["a"] = (rng.random(160) < expit(-np.log(data.x))) * 1
+        data["y"] = np.log(data.x * data.z) + np.sin(data.w)
+        result = estimate(data, rl.TSM("a", 1), ["x", "z", "w"], regression=rl.Fixed(lambda d: np.log(d.x * d.z)))
+        assert result.representer.abs().max() < 100

@@ -22,6 +22,9 @@ from rieszlib.core.nuisances import Nuisance
 
 OF_OUTCOME = 0.5  # residuals cannot show what a learner has shrunk, so some error is always allowed for
 OF_RESIDUALS = 30  # more than would predict best: a bias spoils an interval, and a variance only widens it
+# Times the outcome's signal. With more features than rows, the likeliest fit may pass through every residual, and would
+# then ask for exact balance on them all.
+MOST_SHOWN = 1_000
 CHUNK = 512  # rows, whose features stay in the cache
 COLLINEAR = 1e-10
 
@@ -95,7 +98,7 @@ def _coefficients(space: KernelSpace, gram: Array, gap: Array, n: int) -> Array:
     spectrum, directions = np.maximum(spectrum, 0), space.root @ vectors
     shown = Evidence.of(spectrum, beyond_free[-3, :-3] @ directions, of_shown, n)
     signal_to_noise = max(of_outcome, 0) / max(of_residuals, COLLINEAR * gram[-2, -2], TINY)
-    penalty = 1 / (OF_OUTCOME * signal_to_noise + OF_RESIDUALS / shown.penalty)
+    penalty = 1 / (OF_OUTCOME * signal_to_noise + min(OF_RESIDUALS / shown.penalty, MOST_SHOWN * signal_to_noise))
 
     coefs = directions @ ((gap[rest] - gap[free] @ on_free) @ directions / (spectrum + penalty))
     return np.r_[inverse @ gap[free] - on_free @ coefs, coefs]

@@ -105,16 +105,13 @@ class SharedFits:
         regressions = [self.learners.regression.cross_fit(regression, self.split.for_g), self.g]
 
         def fit_representer(representer: Representer) -> Fitted:
-            if representer.is_first:
-                factor = reference * (signs(first) == reference) if is_direct else 1
-                g, alpha = regressions[0], factor * self.alpha.held_out
-            else:
-                g, alpha = self.g, self._second_alpha(is_direct)
-            learned = Fitted.of_values(representer, alpha)
-            # Drawn intermediates leave an imbalance by chance, which balancing would turn into noise.
-            if not self.learners.balances or (self.intermediates and not representer.is_first):
-                return learned
-            return learned.balanced(Balancer(g, sampling)(representer, alpha))
+            if not representer.is_first:  # in simulations, balancing these too added noise and removed no bias
+                return Fitted.of_values(representer, self._second_alpha(is_direct))
+            factor = reference * (signs(first) == reference) if is_direct else 1
+            alpha = Fitted.of_values(representer, factor * self.alpha.held_out)
+            if not self.learners.balances:
+                return alpha
+            return alpha.balanced(Balancer(regressions[0], sampling)(representer, alpha.held_out))
 
         target = Target(stages, mechanism.inputs.y, sampling.weights)
         representers = forward_pass(target, fit_representer)
