@@ -105,7 +105,7 @@ class SharedFits:
         regressions = [self.learners.regression.cross_fit(regression, self.split.for_g), self.g]
 
         def fit_representer(representer: Representer) -> Fitted:
-            if not representer.is_first:  # in simulations, balancing these too added noise and removed no bias
+            if not representer.is_first:  # in simulations, balancing these too raised the error
                 return Fitted.of_values(representer, self._second_alpha(is_direct))
             factor = reference * (signs(first) == reference) if is_direct else 1
             alpha = Fitted.of_values(representer, factor * self.alpha.held_out)
