@@ -1,140 +1,354 @@
-"""Designs that were written after the defaults were fixed. Choosing anything on them would spoil them."""
+"""Designs that resemble applied work, checked with the oracle alone. Choosing anything on them would spoil them."""
 
-from functools import cache
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 import rieszlib as rl
-from analyses.battery.building import binary_design, covariates, index, on_rows_of, table
+from analyses.battery.building import OfTable, binary_design, covariates, index, on_the_treated, table
 from rieszlib.datasets import Design
 
-_job_corps = cache(rl.datasets.load_job_corps)
+_Sampler = Callable[[Generator, int], Design]
 
 
-def hot_spots(rng: Generator) -> Design:
-    """Three bumps in three of ten correlated covariates."""
-    centres = np.array([[1, 1, 0], [-1, 0, 1], [0, -1, -1]])
+def _with_rows(n: int) -> Callable[[_Sampler], Callable[[Generator], Design]]:
+    """Draw n rows. A sampler's theta is the effect in its own rows, so the truth is its mean over 300,000 others."""
 
-    def h(d: pd.DataFrame) -> Any:
-        squares = np.sum((d[["x0", "x1", "x2"]].to_numpy()[:, None] - centres) ** 2, axis=2)
-        return np.exp(-squares / 1.2) @ [2.5, -2, 2.5] - 0.3
+    def decorate(sampler: _Sampler) -> Callable[[Generator], Design]:
+        @cache
+        def truth() -> float:
+            fixed = np.random.default_rng(300_000)
+            return float(np.mean([sampler(fixed, 50_000).theta for _ in range(6)]))
 
-    data = table(0.9 * rng.normal(size=(1_500, 10)) + 0.45 * rng.normal(size=(1_500, 1)))
-    return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a * (1 + d.x4 / 3) + 1.5 * h(d) + d.x3 / 2, 1)
+        @wraps(sampler)
+        def design(rng: Generator) -> Design:
+            return replace(sampler(rng, n), theta=truth())
 
+        return design
 
-def factors(rng: Generator) -> Design:
-    """Eighty measurements of four hidden factors, and a count for an outcome."""
-    fixed = np.random.default_rng(1)
-    loadings = fixed.normal(size=(4, 80)) / 2
-    slopes = np.linalg.pinv(loadings) @ [0.5, -0.3, 0.2, 0] + 0.015 * fixed.normal(size=80)
-    variance = np.sum((loadings @ slopes) ** 2) + slopes @ slopes
-
-    def g(d: pd.DataFrame) -> Any:
-        return np.exp(0.5 + 0.3 * d.a + 0.8 * index(d, slopes))
-
-    data = table(rng.normal(size=(1_000, 4)) @ loadings + rng.normal(size=(1_000, 80)))
-    theta = np.expm1(0.3) * np.exp(0.5 + 0.32 * variance)
-    return binary_design(data, rng, lambda d: expit(1.2 * index(d, slopes) - 0.3), g, theta, rng.poisson)
+    return decorate
 
 
-def rules(rng: Generator) -> Design:
-    """Twenty flags, of which pairs and triples decide a binary outcome and the treatment."""
-
-    def h(d: pd.DataFrame) -> Any:
-        return 1.4 * d.x0 * d.x1 * (1 - d.x2) - 1.1 * d.x3 * d.x4 + 0.9 * (d.x5 != d.x6) + 0.8 * d.x7 * d.x8 * d.x0
-
-    def g(d: pd.DataFrame) -> Any:
-        return 0.1 * d.a + 0.85 * expit(1.3 * h(d) - 0.8)
-
-    data = table((rng.random((2_000, 20)) < 0.45).astype(int))
-    return binary_design(data, rng, lambda d: expit(h(d) - 0.4), g, 0.1, lambda p: rng.binomial(1, p))
+def _two_arms(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, draw: Any, treated: bool = False) -> Design:
+    """The ATE in these rows, or the effect on the ``treated``."""
+    effect = np.average(g(data.assign(a=1)) - g(data.assign(a=0)), weights=p(data) if treated else None)
+    design = binary_design(data, rng, p, g, effect, draw)
+    return on_the_treated(design, p, effect) if treated else design
 
 
-def records(rng: Generator) -> Design:
-    """Tests that are often not ordered, which itself tells of risk; a clinic's name, and counts of visits."""
-    n, clinics = 1_200, dict(zip("ABCDEFGHIJKL", np.linspace(-0.8, 0.8, 12) * np.resize([1, -1, 1], 12), strict=True))
-    tests = np.where(rng.random((n, 5)) < 0.35, np.nan, rng.gamma(3, size=(n, 5)))
-    data = table(tests).assign(x_clinic=rng.choice(list(clinics), n), x_visits=rng.negative_binomial(1, 0.25, n))
-
-    def h(d: pd.DataFrame) -> Any:
-        of_tests = (0.9 * (d.x0 > 4) + 0.25 * (d.x1 - 3).fillna(-2)) - 0.5 * d.x2.isna()
-        return of_tests + d.x_clinic.map(clinics).astype(float) + 0.5 * np.log1p(d.x_visits) - 0.3
-
-    return binary_design(data, rng, lambda d: expit(h(d)), lambda d: d.a + 1.4 * h(d) + 0.2 * d.x3.fillna(3), 1)
-
-
-def seasons(rng: Generator) -> Design:
-    """A shift of a dose that follows the seasons and a trend over three years, as the outcome does."""
-    data = table(rng.normal(size=(1_500, 4))).assign(x_years=rng.uniform(0, 3, 1_500))
-
-    def centre(d: pd.DataFrame) -> Any:
-        return 0.8 * np.cos(2 * np.pi * d.x_years) + 0.3 * d.x_years + 0.4 * d.x0
-
-    def g(d: pd.DataFrame) -> Any:
-        return d.a * (0.8 + 0.3 * d.x1) + 1.2 * np.cos(2 * np.pi * d.x_years - 0.5) + 0.3 * d.x_years**2 + d.x0
+def _shifted(data: pd.DataFrame, delta: float, density: OfTable, g: OfTable) -> Design:
+    """The effect in these rows of adding delta to a dose that has this density."""
 
     def alpha(d: pd.DataFrame) -> Any:
-        return stats.t.pdf(d.a - 0.5 - centre(d), 8) / stats.t.pdf(d.a - centre(d), 8) - 1
+        return density(d.assign(a=d.a - delta)) / density(d) - 1
 
-    data["a"] = centre(data) + rng.standard_t(8, 1_500)
-    data["y"] = rng.normal(g(data))
-    return Design(data, rl.AdditiveShift("a", 0.5), covariates(data), 0.4, g, alpha)
-
-
-def three_arms(rng: Generator) -> Design:
-    """Two of three arms, whose noise differs, confounded by the largest of three covariates."""
-    data = table(rng.normal(size=(1_500, 7)))
-
-    def h(d: pd.DataFrame) -> Any:
-        return d[["x0", "x1", "x2"]].max(axis=1) - 0.85 + 0.4 * d.x3
-
-    def chances(d: pd.DataFrame) -> Any:
-        return softmax(np.column_stack([-0.5 * h(d), 0.4 * d.x4, 0.5 * h(d)]), axis=1).T
-
-    def g(d: pd.DataFrame) -> Any:
-        return d.a * (0.5 + 0.25 * d.x5) + 1.6 * h(d) + 0.5 * d.x4
-
-    def alpha(d: pd.DataFrame) -> Any:
-        return (d.a == 2) / chances(d)[2] - (d.a == 0) / chances(d)[0]
-
-    data["a"] = np.sum(rng.random(1_500) > chances(data).cumsum(axis=0)[:2], axis=0)
-    data["y"] = rng.normal(g(data), 0.6 + 0.4 * data.a)
-    return Design(data, rl.ATE("a", 2, 0), covariates(data), 1, g, alpha)
+    effect = np.mean(g(data.assign(a=data.a + delta)) - g(data))
+    return Design(data, rl.AdditiveShift("a", delta), covariates(data), effect, g, alpha)
 
 
-def many_curves(rng: Generator) -> Design:
-    """Twenty-five covariates, each with a weak curve of its own."""
-    fixed = np.random.default_rng(2)
-    frequencies, phases = fixed.uniform(0.8, 2.5, 25), fixed.uniform(0, 2 * np.pi, 25)
-
-    def h(d: pd.DataFrame) -> Any:
-        return 0.25 * np.sin(d[covariates(d)].to_numpy() * frequencies + phases).sum(axis=1)
-
-    data = table(rng.uniform(-1.7, 1.7, (1_200, 25)))
-    return binary_design(data, rng, lambda d: expit(0.8 * h(d)), lambda d: d.a + 1.2 * h(d), 1)
+def _category(rng: Generator, n: int, levels: int) -> pd.Categorical:
+    """Levels of uneven size, the commonest first."""
+    sizes = 1 / np.arange(3, levels + 3)
+    return pd.Categorical(rng.choice(levels, n, p=sizes / sizes.sum()), categories=range(levels))
 
 
-def trainees(rng: Generator) -> Design:
-    """The effect on the treated among the Job Corps' applicants, on earnings that are often zero."""
+@_with_rows(2_000)
+def anticoagulants(rng: Generator, n: int) -> Design:
+    """Health records in which a points score guides a prescription, the frail go without, and the outcome is death."""
+    age = np.clip(rng.normal(72, 10, n), 40, 98).round()
+    illness = 0.03 * (age - 72) + rng.normal(size=n)
+    diagnoses = rng.random((n, 24)) < expit(np.linspace(-0.3, -3, 24) + 0.8 * illness[:, None])
+    data = table(diagnoses.astype(int)).assign(
+        x_age=age,
+        x_female=rng.binomial(1, 0.47, n),
+        x_kidney_function=np.clip(rng.normal(68 - 9 * illness, 16), 8, 120).round(),
+        x_blood_pressure=rng.normal(130 + 10 * diagnoses[:, 0], 16).round(),
+        x_admissions=rng.poisson(np.exp(0.5 * illness - 0.7)),
+    )
+    hazards = np.random.default_rng(11).uniform(0, 0.35, 24)
 
-    def h(d: pd.DataFrame) -> Any:
-        is_qualified = np.maximum(d.x_hsdegree, d.x_geddegree)
-        by_age = np.tanh((d.x_age - 18) / 2) * (0.3 + 0.5 * d.x_everwkd)
-        return (
-            by_age + 0.7 * is_qualified - 0.8 * d.x_female * d.x_haschild + 0.4 * (d.x_mwearn > 100) - 0.3 * d.x_black
-        )
+    def points(d: pd.DataFrame) -> Any:
+        return d.x0 + d.x2 + d.x4 + 2 * d.x9 + d.x_female + (d.x_age >= 65) + (d.x_age >= 75)
+
+    def p(d: pd.DataFrame) -> Any:
+        frailty = 0.7 * d.x14 + 0.6 * (d.x_kidney_function < 30)
+        return expit(-1.7 + 0.9 * (points(d) >= 2) + 0.28 * points(d) + 0.3 * np.minimum(d.x_admissions, 3) - frailty)
 
     def g(d: pd.DataFrame) -> Any:
-        return np.exp(0.5 * h(d)) + 0.25 * d.a * (1 + d.x_female)
+        of_history = index(d, hazards) + 0.45 * (d.x2 + d.x4) + 0.7 * d.x9 + 0.45 * np.log1p(d.x_admissions)
+        of_tests = np.maximum(60 - d.x_kidney_function, 0) / 40 + 0.15 * ((d.x_blood_pressure - 135) / 20) ** 2
+        return expit(-2.8 + 0.06 * (d.x_age - 72) + of_history + of_tests - d.a * (0.25 + 0.2 * d.x9))
+
+    return _two_arms(data, rng, p, g, lambda risk: rng.binomial(1, risk))
+
+
+@_with_rows(1_800)
+def care_management(rng: Generator, n: int) -> Design:
+    """Insurance claims: the effect on enrolees of a programme for costly members, on next year's skewed costs."""
+    need = rng.normal(size=n)
+    data = pd.DataFrame({"x_age": rng.integers(19, 65, n), "x_plan": _category(rng, n, 4)})
+    for service, use, log_cost in [("clinic", 1.8, 7.0), ("pharmacy", 1.0, 6.4), ("hospital", -2.0, 9.0)]:
+        for year in ("last", "earlier"):
+            is_used = rng.random(n) < expit(use + need)
+            data[f"x_{service}_{year}"] = (is_used * rng.lognormal(log_cost + 0.5 * need, 0.8)).round()
+    data = data.assign(
+        x_conditions=rng.poisson(np.exp(0.45 * need + 0.02 * (data.x_age - 42))),
+        x_emergencies=rng.poisson(np.exp(0.6 * need - 1)),
+        x_female=rng.binomial(1, 0.52, n),
+        x_miles_to_clinic=rng.lognormal(1.8, 0.8, n).round(1),
+    )
+
+    def p(d: pd.DataFrame) -> Any:
+        spent = np.log1p((d.x_clinic_last + d.x_pharmacy_last + d.x_hospital_last) / 1_000)
+        referral = 1.3 * np.tanh(spent - 1.4) + 0.6 * (d.x_conditions >= 2) + 0.4 * (d.x_emergencies > 0)
+        return expit(referral - 0.25 * np.log1p(d.x_miles_to_clinic) + 0.4 * (d.x_plan == 1) - 1)
+
+    def g(d: pd.DataFrame) -> Any:
+        routine = d.x_clinic_last + 1.5 * d.x_pharmacy_last + 0.5 * (d.x_clinic_earlier + d.x_pharmacy_earlier)
+        recurring = 2_200 * (0.3 + (routine + 0.15 * d.x_hospital_last) / 2_000) ** 0.7
+        by_person = 0.12 * np.minimum(d.x_conditions, 5) + 0.008 * (d.x_age - 42) + 0.25 * d.x_female * (d.x_age < 40)
+        saving = 0.06 + 0.1 * (d.x_emergencies > 0)
+        return recurring * np.exp(by_person - 0.15 * (d.x_plan == 2) - saving * d.a)
 
     def draw(mean: Any) -> Any:
-        return mean * (rng.random(len(mean)) < 0.75) * rng.gamma(5, 1 / (5 * 0.75), len(mean))
+        any_claim = mean / (mean + 250)
+        return (rng.random(n) < any_claim) * mean / any_claim * rng.lognormal(-(0.7**2) / 2, 0.7, n)
 
-    pool = _job_corps().loc[:, "female":"alcoholmis"]
-    return on_rows_of(pool, 1_500, rng, lambda d: expit(h(d) - 0.8), g, draw, treated=True)
+    return _two_arms(data, rng, p, g, draw, treated=True)
+
+
+@_with_rows(2_000)
+def coupons(rng: Generator, n: int) -> Design:
+    """A shop's log, where a tree of marketing rules sets the chance of a coupon, and the outcome counts orders."""
+    interest = rng.normal(size=n)
+    data = pd.DataFrame(
+        {
+            "x_days_since_order": np.ceil(rng.exponential(45 * np.exp(-0.6 * interest))),
+            "x_past_orders": 1 + rng.poisson(3 * np.exp(0.6 * interest)),
+            "x_basket": rng.lognormal(3.7, 0.6, n).round(2),
+            "x_visits": rng.negative_binomial(2, 2 / (2 + 5 * np.exp(0.6 * interest))),
+            "x_opened_share": rng.binomial(10, expit(0.7 * interest - 1)) / 10,
+            "x_months_joined": rng.integers(1, 73, n),
+            "x_has_app": rng.binomial(1, expit(0.6 * interest - 0.4)),
+            "x_channel": _category(rng, n, 6),
+            "x_country": _category(rng, n, 9),
+        }
+    )
+    by_channel = np.array([0, 0.2, -0.25, 0.1, -0.4, 0.3])
+
+    def p(d: pd.DataFrame) -> Any:
+        is_lapsed, is_loyal = d.x_days_since_order > 60, d.x_past_orders >= 5
+        segments = [is_lapsed & (d.x_basket > 60), is_lapsed, is_loyal & (d.x_has_app == 1), is_loyal, d.x_visits >= 6]
+        return np.select(segments, [0.45, 0.15, 0.85, 0.65, 0.5], 0.25)
+
+    def g(d: pd.DataFrame) -> Any:
+        habit = 0.55 * np.log(d.x_past_orders) - 0.4 * np.log1p(d.x_days_since_order / 20) + 0.2 * np.log1p(d.x_visits)
+        loyalty = 0.25 * d.x_has_app - 0.12 * np.log(d.x_months_joined / 24) + by_channel[d.x_channel.astype(int)]
+        return np.exp(habit + loyalty - 0.5 + d.a * (0.05 + 0.4 * d.x_opened_share))
+
+    return _two_arms(data, rng, p, g, lambda mean: rng.negative_binomial(2.5, 2.5 / (2.5 + mean)))
+
+
+@_with_rows(1_500)
+def licences(rng: Generator, n: int) -> Design:
+    """A labour force survey: what a licence adds to its holders' log wages, given schooling, occupation and state."""
+    fixed = np.random.default_rng(12)
+    job_pay, job_schooling, job_rules = fixed.multivariate_normal(
+        np.zeros(3), 0.5 + np.eye(3) / 2, 22, method="cholesky"
+    ).T
+    state_pay, state_rules = fixed.normal(size=(2, 30))
+    occupation = _category(rng, n, 22)
+    data = pd.DataFrame(
+        {
+            "x_occupation": occupation,
+            "x_state": _category(rng, n, 30),
+            "x_schooling": np.array([10, 12, 14, 16, 18])[
+                np.digitize(rng.normal(0.6 * job_schooling[occupation.codes]), [-1.4, -0.2, 0.4, 1.3])
+            ],
+            "x_age": rng.integers(24, 65, n),
+            "x_female": rng.binomial(1, 0.48, n),
+            "x_married": rng.binomial(1, 0.55, n),
+            "x_children": rng.poisson(0.9, n),
+            "x_urban": rng.binomial(1, 0.75, n),
+            "x_public_sector": rng.binomial(1, 0.17, n),
+        }
+    )
+
+    def p(d: pd.DataFrame) -> Any:
+        of_rules = 0.5 * job_rules[d.x_occupation.astype(int)] + 0.2 * state_rules[d.x_state.astype(int)]
+        return expit(of_rules + 0.16 * (d.x_schooling - 14) + 0.02 * (d.x_age - 44) + 0.6 * d.x_public_sector - 1.1)
+
+    def g(d: pd.DataFrame) -> Any:
+        experience = d.x_age - d.x_schooling - 6
+        of_skill = 0.065 * d.x_schooling + 0.12 * (d.x_schooling >= 16) + 0.036 * experience - 0.0006 * experience**2
+        of_market = 0.16 * job_pay[d.x_occupation.astype(int)] + 0.07 * state_pay[d.x_state.astype(int)]
+        of_family = 0.1 * d.x_married * (1 - d.x_female) - d.x_female * (0.1 + 0.04 * d.x_children)
+        return 1.6 + of_skill + of_market + of_family + 0.12 * d.x_urban + d.a * (0.1 - 0.01 * (d.x_schooling - 14))
+
+    def draw(mean: Any) -> Any:
+        return mean + (0.32 + 0.02 * (data.x_schooling - 14) + 0.003 * (data.x_age - 44)) * rng.standard_t(7, n)
+
+    return _two_arms(data, rng, p, g, draw, treated=True)
+
+
+@_with_rows(1_000)
+def county_grants(rng: Generator, n: int) -> Design:
+    """Counties with sixteen past quarters of unemployment, where a high level and a late rise both attract a grant."""
+    population = rng.lognormal(10.3, 1.1, n).round()
+    industries = rng.dirichlet([3, 1, 2, 6, 3], n)
+    steps = rng.normal(0, 0.22, (n, 16)) + rng.normal(0.3 * (industries[:, :1] - 0.2), 0.05)
+    rates = rng.lognormal(1.8, 0.25, (n, 1)) * np.exp((steps.cumsum(axis=1) + rng.normal(0, 0.2, (n, 16))) / 6)
+    data = table(rates.round(1)).assign(
+        x_population=population,
+        x_manufacturing=industries[:, 0],
+        x_mining=industries[:, 1],
+        x_farming=industries[:, 2],
+        x_services=industries[:, 3],
+        x_graduates=rng.beta(6, 18, n),
+        x_governors_party=rng.binomial(1, 0.5, n),
+    )
+
+    def level(d: pd.DataFrame) -> Any:
+        return (d.x12 + d.x13 + d.x14 + d.x15) / 4
+
+    def rise(d: pd.DataFrame) -> Any:
+        return level(d) - (d.x8 + d.x9 + d.x10 + d.x11) / 4
+
+    def p(d: pd.DataFrame) -> Any:
+        distress = 1.2 * np.log(level(d) / 6) + 0.9 * np.tanh(rise(d) / 0.6) + 2 * (d.x_manufacturing - 0.2)
+        return expit(distress + 0.25 * np.log(d.x_population / 30_000) + 0.5 * d.x_governors_party - 0.6)
+
+    def g(d: pd.DataFrame) -> Any:
+        inertia = 0.5 * level(d) + 0.3 * d.x15 + 0.1 * d.x3 + 0.3 * rise(d)
+        return 0.6 + inertia + 1.5 * d.x_manufacturing + 2 * d.x_mining - 2 * d.x_graduates - 0.05 * d.a * level(d)
+
+    return _two_arms(data, rng, p, g, lambda mean: rng.normal(mean, np.sqrt(0.3 + 6_000 / (population + 2_000))))
+
+
+@_with_rows(1_200)
+def fertiliser(rng: Generator, n: int) -> Design:
+    """A farm survey: 15 kg more nitrogen a hectare, on a yield that levels off and that rain and soil both limit."""
+    altitude, wealth = rng.uniform(0.2, 2.2, n), rng.normal(size=n)
+    data = pd.DataFrame(
+        {
+            "x_altitude": altitude,
+            "x_rain": rng.gamma(14, (600 + 200 * altitude) / 14),
+            "x_heat": rng.normal(30 - 5 * altitude, 1.5),
+            "x_soil_ph": rng.normal(6.4 - 0.3 * altitude, 0.6).round(1),
+            "x_soil_carbon": rng.lognormal(0.3, 0.4, n),
+            "x_hectares": np.ceil(4 * rng.lognormal(0.3 * wealth, 0.6)) / 4,
+            "x_assets": rng.lognormal(6 + 0.8 * wealth, 0.4),
+            "x_km_to_market": np.ceil(rng.exponential(14, n)),
+            "x_irrigated": rng.binomial(1, expit(wealth - 1.5)),
+            "x_hybrid_seed": rng.binomial(1, expit(0.8 * wealth)),
+            "x_household_size": 1 + rng.poisson(4, n),
+        }
+    )
+
+    def water(d: pd.DataFrame) -> Any:
+        return np.minimum((d.x_rain + 350 * d.x_irrigated) / 950, 1)
+
+    def dose(d: pd.DataFrame) -> Any:
+        means = 0.12 * np.log(d.x_assets / 400) + 0.25 * d.x_hybrid_seed - 0.1 * np.log(d.x_km_to_market / 10)
+        return stats.gamma(6, scale=12 * np.exp(means + 0.7 * (water(d) - 0.85)))
+
+    def g(d: pd.DataFrame) -> Any:
+        climate = water(d) * np.exp(-0.05 * np.maximum(d.x_heat - 26, 0))
+        soil = np.exp(-0.2 * (d.x_soil_ph - 6.3) ** 2)
+        nutrition = -np.expm1(-(d.a + 22 * d.x_soil_carbon) / 85)
+        return (5 + 1.8 * d.x_hybrid_seed) * climate * soil * nutrition * (d.x_assets / 400) ** 0.06
+
+    data["a"] = dose(data).rvs(random_state=rng)
+    data["y"] = g(data) * rng.gamma(12, 1 / 12, n)
+    return _shifted(data, 15, lambda d: dose(d).pdf(d.a), g)
+
+
+@_with_rows(2_000)
+def loan_offers(rng: Generator, n: int) -> Design:
+    """A lender's offers: the slope of acceptance in an interest rate that is set by credit grade, with discretion."""
+    standing = rng.normal(size=n)
+    income = rng.lognormal(4.1 + 0.15 * standing, 0.5)
+    data = pd.DataFrame(
+        {
+            "x_credit_score": np.clip(rng.normal(700 + 45 * standing, 20), 560, 840).round(),
+            "x_income": income.round(),
+            "x_amount": np.clip(income * rng.lognormal(-1.7, 0.6, n), 1, 40).round(),
+            "x_debt_ratio": rng.beta(4, 14 * np.exp(0.2 * standing)),
+            "x_card_use": expit(rng.normal(-0.7 * standing)),
+            "x_inquiries": rng.poisson(np.exp(-0.4 * standing)),
+            "x_years_employed": np.minimum(rng.geometric(0.14, n) - 1, 10),
+            "x_is_long_term": rng.binomial(1, 0.3, n),
+            "x_owns_home": rng.binomial(1, expit(0.5 * standing)),
+            "x_purpose": _category(rng, n, 7),
+            "x_month": rng.integers(36, size=n),
+        }
+    )
+    grade_rates, urgency = np.array([14.5, 12.5, 11, 9.8, 9]), np.array([0, 0.3, -0.4, 0.1, 0.6, -0.6, 0.2])
+
+    def listed_rate(d: pd.DataFrame) -> Any:
+        of_grade = grade_rates[np.digitize(d.x_credit_score, [640, 680, 720, 760])]
+        return of_grade + 1.2 * d.x_is_long_term + 0.8 * (d.x_debt_ratio > 0.35) + 0.75 * (d.x_month >= 20)
+
+    def discretion(d: pd.DataFrame) -> Any:
+        return 1.1 + 0.5 * (d.x_credit_score < 680)
+
+    def sensitivity(d: pd.DataFrame) -> Any:
+        return 0.2 + 0.08 * np.tanh((d.x_credit_score - 700) / 60) + 0.003 * d.x_amount
+
+    def g(d: pd.DataFrame) -> Any:
+        rival_rate = 11.5 - (d.x_credit_score - 700) / 22 + d.x_is_long_term + (d.x_month - 18) / 25
+        need = 1.2 * d.x_card_use + 2 * d.x_debt_ratio - 0.3 * np.log(d.x_income / 60) - 0.1 * d.x_inquiries
+        return expit(need + urgency[d.x_purpose.astype(int)] - 1 - sensitivity(d) * (d.a - rival_rate))
+
+    def alpha(d: pd.DataFrame) -> Any:
+        return (d.a - listed_rate(d)) / discretion(d) ** 2
+
+    data["a"] = rng.normal(listed_rate(data), discretion(data))
+    acceptance = g(data)
+    data["y"] = rng.binomial(1, acceptance)
+    slope = -np.mean(sensitivity(data) * acceptance * (1 - acceptance))
+    return Design(data, rl.AverageDerivative("a"), covariates(data), slope, g, alpha)
+
+
+@_with_rows(1_200)
+def diet_cohort(rng: Generator, n: int) -> Design:
+    """A nutrition cohort: the slope of a skewed blood marker in log sugar intake, amid 48 foods eaten in patterns."""
+    fixed = np.random.default_rng(13)
+    loadings = fixed.normal(0, 0.3, (3, 48))
+    with_sugar = 0.06 * loadings[0] + fixed.normal(0, 0.025, 48)
+    with_marker = 0.6 * with_sugar + fixed.laplace(0, 0.018, 48)
+    patterns = rng.normal(size=(n, 3))
+    weekly_servings = rng.poisson(np.exp(fixed.uniform(-0.5, 1.5, 48) + rng.normal(patterns @ loadings, 0.4)))
+    data = table(weekly_servings).assign(
+        x_age=rng.integers(35, 76, n),
+        x_female=rng.binomial(1, 0.55, n),
+        x_bmi=rng.lognormal(3.28 + 0.04 * patterns[:, 0], 0.15).round(1),
+        x_smoking=pd.Categorical(rng.choice(3, n, p=[0.5, 0.3, 0.2]), categories=range(3)),
+        x_exercise_hours=rng.poisson(rng.gamma(1.2, 2.5 * np.exp(-0.3 * patterns[:, 0]))),
+    )
+
+    def diet(d: pd.DataFrame, slopes: Any) -> Any:
+        return (np.log1p(d[covariates(d)[:48]].to_numpy(float)) - 1) @ slopes
+
+    def usual_intake(d: pd.DataFrame) -> Any:
+        return 4 + diet(d, with_sugar) - 0.15 * d.x_female + 0.12 * (d.x_smoking == 2) - 0.004 * (d.x_age - 55)
+
+    def g(d: pd.DataFrame) -> Any:
+        of_body = 0.9 * np.log(d.x_bmi / 27) + d.x_female * (0.2 * expit((d.x_age - 51) / 2) - 0.25)
+        of_habits = diet(d, with_marker) + 0.15 * (d.x_smoking == 2) - 0.06 * np.sqrt(d.x_exercise_hours)
+        return 130 * np.exp(of_body + of_habits + 0.15 * (d.a - 4))
+
+    data["a"] = rng.normal(usual_intake(data), 0.35)
+    marker = g(data)
+    data["y"] = marker * rng.lognormal(-(0.35**2) / 2, 0.35, n)
+    slope = 0.15 * marker.mean()
+    return Design(
+        data, rl.AverageDerivative("a"), covariates(data), slope, g, lambda d: (d.a - usual_intake(d)) / 0.35**2
+    )

@@ -6,8 +6,9 @@ from scipy.linalg.lapack import dpstrf
 from scipy.special import ndtri
 
 from rieszlib._types import TINY, Array
-from rieszlib.core.balancing.evidence import Evidence
-from rieszlib.core.balancing.kernel import Kernel, Observations, matern
+from rieszlib.core.balancing.curves import Curves
+from rieszlib.core.balancing.evidence import likeliest_variance
+from rieszlib.core.balancing.kernel import JITTER, Kernel, Observations, matern
 from rieszlib.data.scaling import Scaler, has_many_values
 
 FITTING_ROWS = 8_000  # enough to place the kernel's settings
@@ -15,6 +16,7 @@ CANDIDATES, LANDMARKS = 600, 300  # of so many rows, those are taken that the ea
 SPANNED = 1e-3  # of the noise's variance: what is left of a row that adds nothing
 ROWS_A_COLUMN = 20  # with fewer, the linear fit holds too much of its own rows' noise to serve as a column
 LINEAR_WEIGHT = 8  # times the variance that predicts best: many weak slopes are what learners shrink most
+CURVE_WEIGHT = 40  # times the variance that shows in the residuals, since the kernel's fit has taken up much of it
 KNOTS = np.linspace(0.005, 0.995, 67)  # quantiles at which an amount is mapped to its normal score
 NORMAL_KURTOSIS = 3
 ROUNDING_ERROR = 1e-10
@@ -53,11 +55,24 @@ class KernelSpace:
         on_linear = np.sqrt(LINEAR_WEIGHT * linear_variance) * np.eye(self.components.shape[1])
         self.root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
 
+        self.curves = Curves()  # none yet, so that the residuals are those of the rest
+        self.curves = Curves.fitted(covariates, self._residuals(known, y.sum(axis=1)))
+        self.root = block_diag(self.root, np.sqrt(CURVE_WEIGHT * self.curves.variance) * np.eye(len(self.curves)))
+
     def __call__(self, X: Array) -> Array:
         """Rows by features."""
         U = self.scaler(X)
         smooth = matern(self.kernel.embed(self._smooth(U)), self.landmarks)[0]
-        return np.hstack([self._free(U), smooth, U[:, ~self.is_treatment] @ self.components])
+        covariates = U[:, ~self.is_treatment]
+        return np.hstack([self._free(U), smooth, covariates @ self.components, self.curves(covariates)])
+
+    def _residuals(self, X: Array, y: Array) -> Array:
+        """From the kernel's own fit."""
+        free, rest = np.split(self(X), [self.n_free], axis=1)
+        rest = _beyond(free, rest)
+        gram = self.root.T @ (rest.T @ rest) @ self.root
+        gram.flat[:: len(gram) + 1] += self.kernel.noise + JITTER
+        return y - rest @ (self.root @ np.linalg.solve(gram, y @ rest @ self.root))
 
     def _free(self, U: Array) -> Array:
         return np.column_stack([np.ones(len(U)), U[:, self.is_treatment]])
@@ -115,5 +130,5 @@ def _ridge(covariates: Array, outcomes: Array) -> tuple[Array, Array, float]:
     y = outcomes.sum(axis=1)
     y = y / max(y.std(), TINY)
     projections = y @ covariates @ components
-    penalty, noise = Evidence.of(spectrum, projections, y @ y, n)
-    return components, components @ (projections / (spectrum + width)), noise / penalty
+    variance = likeliest_variance(spectrum, projections, y @ y, n)
+    return components, components @ (projections / (spectrum + width)), variance

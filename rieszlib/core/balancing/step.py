@@ -16,15 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rieszlib._types import TINY, Array
-from rieszlib.core.balancing.evidence import Evidence
+from rieszlib.core.balancing.evidence import signal_variance
 from rieszlib.core.balancing.space import KernelSpace
 from rieszlib.core.nuisances import Nuisance
 
 OF_OUTCOME = 0.5  # residuals cannot show what a learner has shrunk, so some error is always allowed for
-OF_RESIDUALS = 30  # more than would predict best: a bias spoils an interval, and a variance only widens it
-# Times the outcome's signal. With more features than rows, the likeliest fit may pass through every residual, and would
-# then ask for exact balance on them all.
-MOST_SHOWN = 1_000
+OF_RESIDUALS = 100  # more than would predict best: a bias spoils an interval, and a variance only widens it
 CHUNK = 512  # rows, whose features stay in the cache
 COLLINEAR = 1e-10
 
@@ -57,16 +54,19 @@ def balanced(
     shown[moves] = _without_shocks(shown[moves], features.clusters[representer.rows.unit[moves]])
 
     root = np.sqrt(D * freedom / D[moves].mean())
-    gram, gap = 0.0, 0.0
+    width = features.space.n_free + len(features.space.root)
+    gram, by_chance, gap = np.zeros((width + 3, width + 3)), np.zeros((width, width)), np.zeros(width)
     for index in _chunks(moves):
         terms = np.column_stack([features.at(index), shown[index], centred[0][index], centred[1][index]])
         gap += imbalance[index] @ terms[:, :-3]
         terms *= root[index, None]
         gram += terms.T @ terms
+        scores = terms[:, :-3] * terms[:, -3, None]
+        by_chance += scores.T @ scores
     for index in _chunks(may_move & ~moves & (imbalance != 0)):
         gap += imbalance[index] @ features.at(index)
 
-    coefs = _coefficients(features.space, np.asarray(gram), np.asarray(gap), int(moves.sum()))
+    coefs = _coefficients(features.space, gram, by_chance, gap, int(moves.sum()))
     alpha = alpha.copy()
     for index in _chunks(moves):
         alpha[index] += freedom[index] * (features.at(index) @ coefs)
@@ -86,19 +86,23 @@ def _chunks(among: Array) -> Iterator[Array]:
     return (index[start : start + CHUNK] for start in range(0, len(index), CHUNK))
 
 
-def _coefficients(space: KernelSpace, gram: Array, gap: Array, n: int) -> Array:
-    """``gram`` is of the features, the residuals without their shocks, the outcome and the residuals."""
+def _coefficients(space: KernelSpace, gram: Array, by_chance: Array, gap: Array, n: int) -> Array:
+    """``gram`` is of the features, the residuals without their shocks, the outcome and the residuals.
+
+    ``by_chance`` is the sandwich variance of the products of those first two.
+    """
     free, rest = slice(space.n_free), slice(space.n_free, None)
     inverse = np.linalg.pinv(gram[free, free], hermitian=True, rtol=COLLINEAR)
     on_free = inverse @ gram[free, rest]
     beyond_free = gram[rest, rest] - gram[rest, free] @ on_free
-    on_free, (of_shown, of_outcome, of_residuals) = on_free[:, :-3], beyond_free.diagonal()[-3:]
+    on_free, (of_outcome, of_residuals) = on_free[:, :-3], beyond_free.diagonal()[-2:]
 
     spectrum, vectors = np.linalg.eigh(space.root.T @ beyond_free[:-3, :-3] @ space.root)
     spectrum, directions = np.maximum(spectrum, 0), space.root @ vectors
-    shown = Evidence.of(spectrum, beyond_free[-3, :-3] @ directions, of_shown, n)
-    signal_to_noise = max(of_outcome, 0) / max(of_residuals, COLLINEAR * gram[-2, -2], TINY)
-    penalty = 1 / (OF_OUTCOME * signal_to_noise + min(OF_RESIDUALS / shown.penalty, MOST_SHOWN * signal_to_noise))
-
-    coefs = directions @ ((gap[rest] - gap[free] @ on_free) @ directions / (spectrum + penalty))
-    return np.r_[inverse @ gap[free] - on_free @ coefs, coefs]
+    axes = np.vstack([-on_free @ directions, directions])  # orthogonal to each other and to the free terms
+    shown = signal_variance(spectrum, beyond_free[-3, :-3] @ directions, np.sum(axes * (by_chance @ axes), axis=0))
+    error = OF_OUTCOME * max(of_outcome, 0) / n + OF_RESIDUALS * shown
+    noise = max(of_residuals, COLLINEAR * gram[-2, -2], TINY) / n
+    coefs = axes @ (gap @ axes * error / (spectrum * error + noise))
+    coefs[free] += inverse @ gap[free]
+    return coefs
