@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 import rieszlib as rl
 from rieszlib.core.balancing import step
-from rieszlib.core.balancing.evidence import Evidence
+from rieszlib.core.balancing.evidence import likeliest_variance, signal_variance
 from rieszlib.core.balancing.kernel import Observations, _gradient
 from rieszlib.core.balancing.space import KernelSpace
 from rieszlib.core.balancing.stages import Balancer
@@ -45,14 +45,24 @@ def test_the_kernels_gradient_is_that_of_a_normal_likelihood():
 
 
 @pytest.mark.parametrize("slope", [0.1, 1])
-def test_the_evidence_finds_the_variances_of_random_slopes_and_of_the_noise(slope):
+def test_the_evidence_finds_the_variance_of_random_slopes(slope):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3_000, 200))
     y = X @ rng.normal(0, slope, 200) + rng.normal(0, 2, 3_000)
     spectrum, vectors = np.linalg.eigh(X.T @ X)
-    penalty, noise = Evidence.of(spectrum, y @ X @ vectors, y @ y, len(y))
-    assert noise == pytest.approx(4, rel=0.1)
-    assert penalty == pytest.approx(4 / slope**2, rel=0.35)
+    axes = X @ vectors
+    assert likeliest_variance(spectrum, y @ axes, y @ y, len(y)) == pytest.approx(slope**2, rel=0.35)
+    assert signal_variance(spectrum, y @ axes, y**2 @ axes**2) == pytest.approx(slope**2, rel=0.35)
+
+
+def test_noise_that_is_largest_on_outlying_rows_does_not_pass_for_signal():
+    rng = np.random.default_rng(0)
+    reach = rng.lognormal(sigma=1.2, size=1_000)
+    X, y = reach[:, None] * rng.normal(size=(1_000, 100)), reach * rng.normal(size=1_000)
+    spectrum, vectors = np.linalg.eigh(X.T @ X)
+    axes = X @ vectors
+    under_even_noise = likeliest_variance(spectrum, y @ axes, y @ y, len(y))
+    assert signal_variance(spectrum, y @ axes, y**2 @ axes**2) < under_even_noise / 10
 
 
 def test_the_space_finds_an_oblique_direction_and_spans_its_kernel():
@@ -102,6 +112,17 @@ def test_it_removes_the_bias_of_a_map_that_the_regression_misses():
     data["a"] = (rng.random(1_500) < expit(rough)) * 1
     data["y"] = data.a + rough + rng.normal(0, 0.5, 1_500)
     settings = {"covariates": ["x", "z"], "regression": rl.RieszLinear(degree=1)}
+    assert estimate(data, riesz=Unbalanced(), **settings).estimate > 1.3
+    assert estimate(data, **settings).estimate == pytest.approx(1, abs=0.1)
+
+
+def test_it_removes_the_bias_of_many_weak_curves():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(-1, 1, (1_500, 20))).add_prefix("x")
+    covariates, curves = list(data), 0.3 * np.sin(6 * data + rng.uniform(0, 6, 20)).sum(axis=1)
+    data["a"] = (rng.random(1_500) < expit(curves - curves.mean())) * 1
+    data["y"] = data.a + curves + rng.normal(0, 0.5, 1_500)
+    settings = {"covariates": covariates, "regression": rl.RieszLinear(degree=1)}
     assert estimate(data, riesz=Unbalanced(), **settings).estimate > 1.3
     assert estimate(data, **settings).estimate == pytest.approx(1, abs=0.1)
 

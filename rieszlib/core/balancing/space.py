@@ -6,7 +6,7 @@ from scipy.linalg.lapack import dpstrf
 from scipy.special import ndtri
 
 from rieszlib._types import TINY, Array
-from rieszlib.core.balancing.curves import Curves
+from rieszlib.core.balancing.cosines import Cosines
 from rieszlib.core.balancing.evidence import likeliest_variance
 from rieszlib.core.balancing.kernel import JITTER, Kernel, Observations, matern
 from rieszlib.data.scaling import Scaler, has_many_values
@@ -16,7 +16,7 @@ CANDIDATES, LANDMARKS = 600, 300  # of so many rows, those are taken that the ea
 SPANNED = 1e-3  # of the noise's variance: what is left of a row that adds nothing
 ROWS_A_COLUMN = 20  # with fewer, the linear fit holds too much of its own rows' noise to serve as a column
 LINEAR_WEIGHT = 8  # times the variance that predicts best: many weak slopes are what learners shrink most
-CURVE_WEIGHT = 40  # times the variance that shows in the residuals, since the kernel's fit has taken up much of it
+COSINE_WEIGHT = 40  # times the variance that shows in the residuals, since the kernel's fit has taken up much of it
 KNOTS = np.linspace(0.005, 0.995, 67)  # quantiles at which an amount is mapped to its normal score
 NORMAL_KURTOSIS = 3
 ROUNDING_ERROR = 1e-10
@@ -55,16 +55,16 @@ class KernelSpace:
         on_linear = np.sqrt(LINEAR_WEIGHT * linear_variance) * np.eye(self.components.shape[1])
         self.root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
 
-        self.curves = Curves()  # none yet, so that the residuals are those of the rest
-        self.curves = Curves.fitted(covariates, self._residuals(known, y.sum(axis=1)))
-        self.root = block_diag(self.root, np.sqrt(CURVE_WEIGHT * self.curves.variance) * np.eye(len(self.curves)))
+        self.cosines = Cosines()  # none yet, so that the residuals are those of the rest
+        self.cosines = Cosines.fitted(covariates, self._residuals(known, y.sum(axis=1)))
+        self.root = block_diag(self.root, np.sqrt(COSINE_WEIGHT * self.cosines.variance) * np.eye(len(self.cosines)))
 
     def __call__(self, X: Array) -> Array:
         """Rows by features."""
         U = self.scaler(X)
         smooth = matern(self.kernel.embed(self._smooth(U)), self.landmarks)[0]
         covariates = U[:, ~self.is_treatment]
-        return np.hstack([self._free(U), smooth, covariates @ self.components, self.curves(covariates)])
+        return np.hstack([self._free(U), smooth, covariates @ self.components, self.cosines(covariates)])
 
     def _residuals(self, X: Array, y: Array) -> Array:
         """From the kernel's own fit."""

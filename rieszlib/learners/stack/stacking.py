@@ -55,12 +55,14 @@ def fit_stack(candidates: Sequence[Candidate], nuisance: Nuisance, folds: Folds,
 
 
 def _passes_trial(learner: Learner, fits: Sequence[Fitted], nuisance: Nuisance, folds: Folds) -> bool:
-    drawn = folds.draw(min(TRIAL_ROWS, TRIAL_SHARE * nuisance.stage.n))
+    """It is fitted once, on a sample of the first fold's training rows, and judged on rows that the fold holds out."""
+    count = min(TRIAL_ROWS, TRIAL_SHARE * nuisance.stage.n)
+    drawn, judged = folds.draw(count), folds.test[0] & folds.draw(count * len(folds))
     if isinstance(nuisance, OutcomeRegression):
         y = nuisance.outcome[drawn]
         if np.sum(y != np.median(y)) < MIN_TRIAL_EVENTS:
             return True
-    trial = learner.cross_fit(nuisance, replace(folds, train=folds.train & drawn, test=folds.test & drawn))
+    trial = learner.cross_fit(nuisance, replace(folds, train=folds.train[:1] & drawn, test=judged[None]))
     values = np.array([fit.held_out for fit in [*fits, trial]])
-    weights = blend(replace(nuisance, weights=nuisance.weights * drawn), values, convex=False).weights
+    weights = blend(replace(nuisance, weights=nuisance.weights * judged), values, convex=False).weights
     return bool(weights[-1] > MIN_TRIAL_SHARE * weights.sum())

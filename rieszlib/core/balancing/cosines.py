@@ -16,7 +16,7 @@ MOST_COLUMNS = 60  # that get curves: the step's cost is cubic in them
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class Cosines:
     """Cosines of the ranks of some covariates. The faster a cosine, the smaller."""
 
     knots: dict[int, tuple[Array, Array]] = field(default_factory=dict)  # by column: some values, and their ranks
