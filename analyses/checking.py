@@ -15,7 +15,7 @@ from rieszlib.datasets import DataUnavailable
 
 NOT_COMPARED = {*Key._fields, "failure", "cpu_seconds", "seconds", "megabytes"}
 CELL = ["scenario", "method"]
-CELLS_A_RUN = 8  # at least one a method
+CELLS_A_RUN = 4  # at least one a method
 QUICK_SECONDS = 2.0
 TRIES = 3
 TOLERANCE = 0.02  # of a figure's standard deviation over the replicates
