@@ -98,3 +98,12 @@ def test_a_treatment_that_switches_on_for_good_is_refused():
     data = panel()
     with pytest.raises(ValueError, match="difference in differences"):
         estimate(data.assign(a=data.year > data.state % 6), covariates=["firm", "year"], cluster="firm")
+
+
+@pytest.mark.parametrize(("n", "share_spent"), [(1_500, 0.15), (8_000, 0.9)])
+def test_whole_dollars_with_many_zeros_and_a_noisy_tail_are_no_codes(n, share_spent):
+    rng = np.random.default_rng(0)
+    spent = ((rng.random(n) < share_spent) * rng.lognormal(6, 1, n)).round()
+    data = pd.DataFrame({"spent": spent, "a": rng.binomial(1, expit(np.tanh(spent / 1_000) - 0.5))})
+    data["y"] = (300 + spent + 50 * data.a) * rng.gamma(2, 0.5, n)
+    assert not any("absorbed" in note for note in estimate(data, covariates=["spent"]).notes)

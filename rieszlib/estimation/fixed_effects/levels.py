@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import chdtrc
 
 from rieszlib._types import TINY, Array, Column
 from rieszlib.data.encoding import Encoder, is_amount
@@ -79,15 +79,16 @@ def _levels(values: pd.Series) -> Array:
 
 
 def _may_be_codes(values: pd.Series) -> bool:
-    """Whether they are whole numbers or dates, with several rows for each."""
+    """Whether they are whole numbers or dates, with several rows for each besides the commonest, such as zero."""
 
     def has_fractions(part: pd.Series) -> bool:
         return is_numeric(part) and bool(np.any(numbers(part, "covariate") % 1 > 0))
 
     if has_fractions(values.iloc[:100]):
         return False
+    rest = values.value_counts(dropna=False).iloc[1:]
     distinct = values.dropna().drop_duplicates()
-    return MIN_CODES <= len(distinct) <= len(values) / 2 and not has_fractions(distinct)
+    return len(distinct) >= MIN_CODES and rest.mean() >= 2 and not has_fractions(distinct)
 
 
 def _lie_inside_clusters(levels: Array, cluster: Array) -> bool:
@@ -150,35 +151,34 @@ class _Roughness:
         self.treatment = residuals[:, 1:]
 
     def shows(self, levels: Array, values: pd.Series | None) -> bool:
-        """An F test of the outcome's level means, and Hausman's (1978) of whether they line up with the treatment's."""
+        """Both tests allow for uneven noise, or an amount's noisy tail would pass for its values' effects."""
         levels = pd.factorize(levels[self.seen])[0]
-        sizes, columns = np.bincount(levels), np.column_stack([self.outcome, self.treatment])
-        means = group_means(columns, levels)
-        within = columns - means[levels]
-        curve = np.ones((len(sizes), 1))
+        curve = np.ones((len(levels), 1))
         if values is not None:
-            ranks = values.rank(na_option="top").to_numpy(float)[self.seen]
-            position = 2 * group_means(ranks, levels)[:, 0] / len(values) - 1
-            curve = np.polynomial.legendre.legvander(position, min(CURVE_DEGREE, len(sizes) // 3))
-        root = np.sqrt(sizes)[:, None]
-        between = _residuals(root * means, root * curve)
+            position = 2 * values.rank(na_option="top").to_numpy(float)[self.seen] / len(values) - 1
+            curve = np.polynomial.legendre.legvander(position, min(CURVE_DEGREE, (levels.max() + 1) // 3))
+        means = group_means(self.treatment, levels)[levels]
+        left = _residuals(np.column_stack([self.outcome, means]), np.hstack([curve, self.treatment]))
+        return min(_p_of_agreement(left[:, 0], levels), _p_of_alignment(left[:, 0], left[:, 1:])) < SIGNIFICANCE
 
-        noise = _squares(within)
-        spare_rows = len(levels) - len(sizes) - self.treatment.shape[1]
-        spare_levels = len(sizes) - curve.shape[1]
-        if spare_rows < 1 or noise == 0:
-            return False
-        # What fitting one slope in the treatment, for both kinds of variation, adds to the sum of squares.
-        pooled = _squares(np.vstack([within, between])) - noise
-        misaligned = pooled - _squares(between)
-        tests = [(pooled, spare_levels), (misaligned, self.treatment.shape[1])]
-        return any(fdtrc(dof, spare_rows, excess / dof / (noise / spare_rows)) < SIGNIFICANCE for excess, dof in tests)
+
+def _p_of_agreement(residuals: Array, levels: Array) -> float:
+    """Whether the residuals of a level agree, by their products in pairs. It is referred to a matching chi-square."""
+    sizes = np.bincount(levels)
+    sums, squares, fourths = (np.bincount(levels, residuals**power) for power in (1, 2, 4))
+    variance, dof = 2 * np.sum((squares**2 - fourths) / sizes**2), np.sum(sizes > 1)
+    if not dof or variance <= 0:
+        return 1.0
+    z = np.sum((sums**2 - squares) / sizes) / np.sqrt(variance)
+    return float(chdtrc(dof, max(dof + z * np.sqrt(2 * dof), 0)))
+
+
+def _p_of_alignment(residuals: Array, mean_treatments: Array) -> float:
+    """Mundlak's (1978) test of whether they line up with their levels' mean treatments, with a sandwich variance."""
+    scores = residuals[:, None] * mean_treatments
+    explained = len(scores) - np.sum(_residuals(np.ones(len(scores)), scores) ** 2)
+    return float(chdtrc(scores.shape[1], max(explained, 0)))
 
 
 def _residuals(values: Array, basis: Array) -> Array:
     return values - basis @ np.linalg.lstsq(basis, values, rcond=1e-9)[0]
-
-
-def _squares(columns: Array) -> float:
-    """The residual sum of squares of the first column on the others."""
-    return float(np.sum(_residuals(columns[:, 0], columns[:, 1:]) ** 2))
