@@ -26,5 +26,4 @@ def _designs_in(*modules: ModuleType) -> dict[str, Callable[[Generator], Design]
 
 TUNING = _designs_in(curved, diffuse, real, varied)
 HELD_OUT = _designs_in(held_out)
-TUNING["care management"] = HELD_OUT.pop("care management")  # its result led to a change in the test for codes
 DESIGNS = TUNING | HELD_OUT

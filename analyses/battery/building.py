@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import rieszlib as rl
 from rieszlib.datasets import Design
 
 OfTable = Callable[[pd.DataFrame], Any]
+Sampler = Callable[[Generator, int], Design]
 
 
 def table(X: Any) -> pd.DataFrame:
@@ -51,3 +53,34 @@ def on_rows_of(
     effect = np.average(g(pool.assign(a=1)) - g(pool.assign(a=0)), weights=p(pool) if treated else None)
     design = binary_design(pool.sample(n, random_state=rng, ignore_index=True), rng, p, g, effect, draw)
     return on_the_treated(design, p, effect) if treated else design
+
+
+def with_rows(n: int) -> Callable[[Sampler], Callable[[Generator], Design]]:
+    """Draw n rows. A sampler's theta is the effect in its own rows, so the truth is its mean over 300,000 others."""
+
+    def decorate(sampler: Sampler) -> Callable[[Generator], Design]:
+        @cache
+        def truth() -> float:
+            fixed = np.random.default_rng(300_000)
+            return float(np.mean([sampler(fixed, 50_000).theta for _ in range(6)]))
+
+        @wraps(sampler)
+        def design(rng: Generator) -> Design:
+            return replace(sampler(rng, n), theta=truth())
+
+        return design
+
+    return decorate
+
+
+def two_arms(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, draw: Any, treated: bool = False) -> Design:
+    """The ATE in these rows, or the effect on the ``treated``."""
+    effect = np.average(g(data.assign(a=1)) - g(data.assign(a=0)), weights=p(data) if treated else None)
+    design = binary_design(data, rng, p, g, effect, draw)
+    return on_the_treated(design, p, effect) if treated else design
+
+
+def category(rng: Generator, n: int, levels: int) -> pd.Categorical:
+    """Levels of uneven size, the commonest first."""
+    sizes = 1 / np.arange(3, levels + 3)
+    return pd.Categorical(rng.choice(levels, n, p=sizes / sizes.sum()), categories=range(levels))

@@ -1,8 +1,5 @@
 """Designs that resemble applied work, checked with the oracle alone. Choosing anything on them would spoil them."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, wraps
 from typing import Any
 
 import numpy as np
@@ -12,35 +9,8 @@ from scipy import stats
 from scipy.special import expit
 
 import rieszlib as rl
-from analyses.battery.building import OfTable, binary_design, covariates, index, on_the_treated, table
+from analyses.battery.building import OfTable, category, covariates, index, table, two_arms, with_rows
 from rieszlib.datasets import Design
-
-_Sampler = Callable[[Generator, int], Design]
-
-
-def _with_rows(n: int) -> Callable[[_Sampler], Callable[[Generator], Design]]:
-    """Draw n rows. A sampler's theta is the effect in its own rows, so the truth is its mean over 300,000 others."""
-
-    def decorate(sampler: _Sampler) -> Callable[[Generator], Design]:
-        @cache
-        def truth() -> float:
-            fixed = np.random.default_rng(300_000)
-            return float(np.mean([sampler(fixed, 50_000).theta for _ in range(6)]))
-
-        @wraps(sampler)
-        def design(rng: Generator) -> Design:
-            return replace(sampler(rng, n), theta=truth())
-
-        return design
-
-    return decorate
-
-
-def _two_arms(data: pd.DataFrame, rng: Generator, p: OfTable, g: OfTable, draw: Any, treated: bool = False) -> Design:
-    """The ATE in these rows, or the effect on the ``treated``."""
-    effect = np.average(g(data.assign(a=1)) - g(data.assign(a=0)), weights=p(data) if treated else None)
-    design = binary_design(data, rng, p, g, effect, draw)
-    return on_the_treated(design, p, effect) if treated else design
 
 
 def _shifted(data: pd.DataFrame, delta: float, density: OfTable, g: OfTable) -> Design:
@@ -53,13 +23,7 @@ def _shifted(data: pd.DataFrame, delta: float, density: OfTable, g: OfTable) -> 
     return Design(data, rl.AdditiveShift("a", delta), covariates(data), effect, g, alpha)
 
 
-def _category(rng: Generator, n: int, levels: int) -> pd.Categorical:
-    """Levels of uneven size, the commonest first."""
-    sizes = 1 / np.arange(3, levels + 3)
-    return pd.Categorical(rng.choice(levels, n, p=sizes / sizes.sum()), categories=range(levels))
-
-
-@_with_rows(2_000)
+@with_rows(2_000)
 def anticoagulants(rng: Generator, n: int) -> Design:
     """Health records in which a points score guides a prescription, the frail go without, and the outcome is death."""
     age = np.clip(rng.normal(72, 10, n), 40, 98).round()
@@ -86,45 +50,10 @@ def anticoagulants(rng: Generator, n: int) -> Design:
         of_tests = np.maximum(60 - d.x_kidney_function, 0) / 40 + 0.15 * ((d.x_blood_pressure - 135) / 20) ** 2
         return expit(-2.8 + 0.06 * (d.x_age - 72) + of_history + of_tests - d.a * (0.25 + 0.2 * d.x9))
 
-    return _two_arms(data, rng, p, g, lambda risk: rng.binomial(1, risk))
+    return two_arms(data, rng, p, g, lambda risk: rng.binomial(1, risk))
 
 
-@_with_rows(1_800)
-def care_management(rng: Generator, n: int) -> Design:
-    """Insurance claims: the effect on enrolees of a programme for costly members, on next year's skewed costs."""
-    need = rng.normal(size=n)
-    data = pd.DataFrame({"x_age": rng.integers(19, 65, n), "x_plan": _category(rng, n, 4)})
-    for service, use, log_cost in [("clinic", 1.8, 7.0), ("pharmacy", 1.0, 6.4), ("hospital", -2.0, 9.0)]:
-        for year in ("last", "earlier"):
-            is_used = rng.random(n) < expit(use + need)
-            data[f"x_{service}_{year}"] = (is_used * rng.lognormal(log_cost + 0.5 * need, 0.8)).round()
-    data = data.assign(
-        x_conditions=rng.poisson(np.exp(0.45 * need + 0.02 * (data.x_age - 42))),
-        x_emergencies=rng.poisson(np.exp(0.6 * need - 1)),
-        x_female=rng.binomial(1, 0.52, n),
-        x_miles_to_clinic=rng.lognormal(1.8, 0.8, n).round(1),
-    )
-
-    def p(d: pd.DataFrame) -> Any:
-        spent = np.log1p((d.x_clinic_last + d.x_pharmacy_last + d.x_hospital_last) / 1_000)
-        referral = 1.3 * np.tanh(spent - 1.4) + 0.6 * (d.x_conditions >= 2) + 0.4 * (d.x_emergencies > 0)
-        return expit(referral - 0.25 * np.log1p(d.x_miles_to_clinic) + 0.4 * (d.x_plan == 1) - 1)
-
-    def g(d: pd.DataFrame) -> Any:
-        routine = d.x_clinic_last + 1.5 * d.x_pharmacy_last + 0.5 * (d.x_clinic_earlier + d.x_pharmacy_earlier)
-        recurring = 2_200 * (0.3 + (routine + 0.15 * d.x_hospital_last) / 2_000) ** 0.7
-        by_person = 0.12 * np.minimum(d.x_conditions, 5) + 0.008 * (d.x_age - 42) + 0.25 * d.x_female * (d.x_age < 40)
-        saving = 0.06 + 0.1 * (d.x_emergencies > 0)
-        return recurring * np.exp(by_person - 0.15 * (d.x_plan == 2) - saving * d.a)
-
-    def draw(mean: Any) -> Any:
-        any_claim = mean / (mean + 250)
-        return (rng.random(n) < any_claim) * mean / any_claim * rng.lognormal(-(0.7**2) / 2, 0.7, n)
-
-    return _two_arms(data, rng, p, g, draw, treated=True)
-
-
-@_with_rows(2_000)
+@with_rows(2_000)
 def coupons(rng: Generator, n: int) -> Design:
     """A shop's log, where a tree of marketing rules sets the chance of a coupon, and the outcome counts orders."""
     interest = rng.normal(size=n)
@@ -137,8 +66,8 @@ def coupons(rng: Generator, n: int) -> Design:
             "x_opened_share": rng.binomial(10, expit(0.7 * interest - 1)) / 10,
             "x_months_joined": rng.integers(1, 73, n),
             "x_has_app": rng.binomial(1, expit(0.6 * interest - 0.4)),
-            "x_channel": _category(rng, n, 6),
-            "x_country": _category(rng, n, 9),
+            "x_channel": category(rng, n, 6),
+            "x_country": category(rng, n, 9),
         }
     )
     by_channel = np.array([0, 0.2, -0.25, 0.1, -0.4, 0.3])
@@ -153,10 +82,10 @@ def coupons(rng: Generator, n: int) -> Design:
         loyalty = 0.25 * d.x_has_app - 0.12 * np.log(d.x_months_joined / 24) + by_channel[d.x_channel.astype(int)]
         return np.exp(habit + loyalty - 0.5 + d.a * (0.05 + 0.4 * d.x_opened_share))
 
-    return _two_arms(data, rng, p, g, lambda mean: rng.negative_binomial(2.5, 2.5 / (2.5 + mean)))
+    return two_arms(data, rng, p, g, lambda mean: rng.negative_binomial(2.5, 2.5 / (2.5 + mean)))
 
 
-@_with_rows(1_500)
+@with_rows(1_500)
 def licences(rng: Generator, n: int) -> Design:
     """A labour force survey: what a licence adds to its holders' log wages, given schooling, occupation and state."""
     fixed = np.random.default_rng(12)
@@ -164,11 +93,11 @@ def licences(rng: Generator, n: int) -> Design:
         np.zeros(3), 0.5 + np.eye(3) / 2, 22, method="cholesky"
     ).T
     state_pay, state_rules = fixed.normal(size=(2, 30))
-    occupation = _category(rng, n, 22)
+    occupation = category(rng, n, 22)
     data = pd.DataFrame(
         {
             "x_occupation": occupation,
-            "x_state": _category(rng, n, 30),
+            "x_state": category(rng, n, 30),
             "x_schooling": np.array([10, 12, 14, 16, 18])[
                 np.digitize(rng.normal(0.6 * job_schooling[occupation.codes]), [-1.4, -0.2, 0.4, 1.3])
             ],
@@ -195,10 +124,10 @@ def licences(rng: Generator, n: int) -> Design:
     def draw(mean: Any) -> Any:
         return mean + (0.32 + 0.02 * (data.x_schooling - 14) + 0.003 * (data.x_age - 44)) * rng.standard_t(7, n)
 
-    return _two_arms(data, rng, p, g, draw, treated=True)
+    return two_arms(data, rng, p, g, draw, treated=True)
 
 
-@_with_rows(1_000)
+@with_rows(1_000)
 def county_grants(rng: Generator, n: int) -> Design:
     """Counties with sixteen past quarters of unemployment, where a high level and a late rise both attract a grant."""
     population = rng.lognormal(10.3, 1.1, n).round()
@@ -229,10 +158,10 @@ def county_grants(rng: Generator, n: int) -> Design:
         inertia = 0.5 * level(d) + 0.3 * d.x15 + 0.1 * d.x3 + 0.3 * rise(d)
         return 0.6 + inertia + 1.5 * d.x_manufacturing + 2 * d.x_mining - 2 * d.x_graduates - 0.05 * d.a * level(d)
 
-    return _two_arms(data, rng, p, g, lambda mean: rng.normal(mean, np.sqrt(0.3 + 6_000 / (population + 2_000))))
+    return two_arms(data, rng, p, g, lambda mean: rng.normal(mean, np.sqrt(0.3 + 6_000 / (population + 2_000))))
 
 
-@_with_rows(1_200)
+@with_rows(1_200)
 def fertiliser(rng: Generator, n: int) -> Design:
     """A farm survey: 15 kg more nitrogen a hectare, on a yield that levels off and that rain and soil both limit."""
     altitude, wealth = rng.uniform(0.2, 2.2, n), rng.normal(size=n)
@@ -270,7 +199,7 @@ def fertiliser(rng: Generator, n: int) -> Design:
     return _shifted(data, 15, lambda d: dose(d).pdf(d.a), g)
 
 
-@_with_rows(2_000)
+@with_rows(2_000)
 def loan_offers(rng: Generator, n: int) -> Design:
     """A lender's offers: the slope of acceptance in an interest rate that is set by credit grade, with discretion."""
     standing = rng.normal(size=n)
@@ -286,7 +215,7 @@ def loan_offers(rng: Generator, n: int) -> Design:
             "x_years_employed": np.minimum(rng.geometric(0.14, n) - 1, 10),
             "x_is_long_term": rng.binomial(1, 0.3, n),
             "x_owns_home": rng.binomial(1, expit(0.5 * standing)),
-            "x_purpose": _category(rng, n, 7),
+            "x_purpose": category(rng, n, 7),
             "x_month": rng.integers(36, size=n),
         }
     )
@@ -317,7 +246,7 @@ def loan_offers(rng: Generator, n: int) -> Design:
     return Design(data, rl.AverageDerivative("a"), covariates(data), slope, g, alpha)
 
 
-@_with_rows(1_200)
+@with_rows(1_200)
 def diet_cohort(rng: Generator, n: int) -> Design:
     """A nutrition cohort: the slope of a skewed blood marker in log sugar intake, amid 48 foods eaten in patterns."""
     fixed = np.random.default_rng(13)
@@ -352,3 +281,70 @@ def diet_cohort(rng: Generator, n: int) -> Design:
     return Design(
         data, rl.AverageDerivative("a"), covariates(data), slope, g, lambda d: (d.a - usual_intake(d)) / 0.35**2
     )
+
+
+@with_rows(1_600)
+def forest_reserves(rng: Generator, n: int) -> Design:
+    """Satellite plots: what reserves, sited on steep and remote land, do to the percentage of their forest cleared."""
+    towns = np.array([[35, 50], [150, 25], [95, 160]])
+    farmland = {"ferralsol": 0, "acrisol": -0.2, "nitisol": 0.6, "gleysol": -0.5, "leptosol": -0.7, "fluvisol": 0.4}
+    east, north = rng.uniform(0, 240, n), rng.uniform(0, 180, n)
+    to_town = np.hypot(east[:, None] - towns[:, 0], north[:, None] - towns[:, 1]).min(axis=1)
+    upland = np.exp(-(((east - 0.5 * north - 130) / 45) ** 2))
+    slope = np.minimum(rng.gamma(1.6, 2.5 + 8 * upland), 55).round()
+    to_road = rng.gamma(1.3, 1 + to_town / 9)
+    pressure = rng.normal(1 - 0.6 * np.log1p(to_road) - upland / 2, 0.7)
+    lost_before = (rng.random(n) < expit(pressure)) * 100 * rng.beta(1, 14 * np.exp(-pressure / 2))
+    data = pd.DataFrame(
+        {
+            "x_easting": (410_000 + 1_000 * east).round(),
+            "x_northing": (8_620_000 + 1_000 * north).round(),
+            "x_elevation": rng.lognormal(5.3 + 1.8 * upland, 0.3).round(),
+            "x_slope": slope,
+            "x_aspect": np.where(slope < 2, -1, rng.integers(360, size=n)),  # -1 on flat ground
+            "x_rain": 50 * rng.normal(32 + north / 18 + 10 * upland, 2).round(),
+            "x_soil": np.where(
+                (slope > 15) & (rng.random(n) < 0.5), "leptosol", np.array([*farmland])[category(rng, n, 6).codes]
+            ),
+            "x_metres_to_road": 30 * np.round(to_road / 0.03),
+            "x_minutes_to_town": ((1.5 * to_town + 12 * to_road) * rng.lognormal(slope / 80, 0.25)).round(),
+            "x_people_per_km2": rng.poisson(rng.lognormal(0.8 + 1.3 * pressure, 0.8)),
+            "x_tree_cover": np.clip(rng.normal(92 - 9 * pressure, 13), 30, 100).round(),
+            "x_lost_before": np.where(rng.random(n) < 0.08 + 0.25 * upland, np.nan, lost_before.round(1)),  # clouds
+        }
+    )
+
+    def remoteness(d: pd.DataFrame) -> Any:
+        return 0.6 * np.log((d.x_minutes_to_town + 20) / 180) + 0.4 * np.log((d.x_metres_to_road + 500) / 6_000)
+
+    def near(d: pd.DataFrame, easting: float, northing: float) -> Any:
+        return np.exp(-((d.x_easting - easting) ** 2 + (d.x_northing - northing) ** 2) / 55_000**2)
+
+    def p(d: pd.DataFrame) -> Any:
+        of_land = (
+            0.7 * np.tanh((d.x_slope - 9) / 8)
+            + 0.4 * (d.x_elevation > 800)
+            - 0.5 * d.x_soil.map(farmland).astype(float)
+        )
+        of_use = 0.6 * remoteness(d) - 0.2 * np.log1p(d.x_people_per_km2) + 0.4 * (d.x_tree_cover >= 90)
+        return expit(of_land + of_use + 0.7 * near(d, 600_000, 8_760_000) - 0.7 * near(d, 490_000, 8_660_000) - 0.8)
+
+    def g(d: pd.DataFrame) -> Any:
+        sun = 0.2 * (d.x_aspect >= 0) * np.cos(np.radians(d.x_aspect))
+        of_land = (
+            d.x_soil.map(farmland).astype(float)
+            + sun
+            - 0.9 * expit((d.x_slope - 12) / 3)
+            - np.maximum(d.x_rain - 2_000, 0) / 1_200
+        )
+        of_use = 0.3 * np.log1p(d.x_lost_before).fillna(0.5) + 0.15 * np.log1p(d.x_people_per_km2)
+        frontier = 0.8 * near(d, 490_000, 8_660_000) - 0.7 * remoteness(d) - 0.008 * (d.x_tree_cover - 90)
+        return 100 * expit(of_land + of_use + frontier - 2.4 - d.a * (0.25 + 0.4 * expit(-2 * remoteness(d))))
+
+    def draw(mean: Any) -> Any:
+        share = mean / 100
+        any_cleared = share**0.3
+        extent = share / any_cleared
+        return 100 * (rng.random(n) < any_cleared) * rng.beta(5 * extent, 5 * (1 - extent))
+
+    return two_arms(data, rng, p, g, draw, treated=True)
