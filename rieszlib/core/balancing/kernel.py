@@ -108,7 +108,7 @@ def _gradient(parameters: Array, batch: Observations) -> Array:
     in_covariance = upper + upper.T
     in_covariance.flat[:: n + 1] /= 2
     solved = in_covariance @ outcomes / n_outcomes**0.5
-    in_covariance -= solved @ solved.T  # twice the derivative
+    in_covariance -= solved.dot(solved.T.copy())  # twice the derivative; for one outcome, @ is far slower
 
     in_variances = [
         variance * np.vdot(in_covariance, correlation),

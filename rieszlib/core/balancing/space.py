@@ -53,26 +53,30 @@ class KernelSpace:
         self.kernel = Kernel.fitted(observations, importance, rng)
         self.landmarks, whiten = self._landmarks(X[rng.permutation(len(X))[:CANDIDATES]])
         on_linear = np.sqrt(LINEAR_WEIGHT * linear_variance) * np.eye(self.components.shape[1])
-        self.root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
+        root = block_diag(np.sqrt(self.kernel.variance) * whiten, on_linear)
 
-        self.cosines = Cosines()  # none yet, so that the residuals are those of the rest
-        self.cosines = Cosines.fitted(covariates, self._residuals(known, y.sum(axis=1)))
-        self.root = block_diag(self.root, np.sqrt(COSINE_WEIGHT * self.cosines.variance) * np.eye(len(self.cosines)))
+        has_amounts = has_many_values(covariates).any()
+        self.cosines = Cosines.fitted(covariates, self._residuals(U, y.sum(axis=1), root)) if has_amounts else Cosines()
+        self.root = block_diag(root, np.sqrt(COSINE_WEIGHT * self.cosines.variance) * np.eye(len(self.cosines)))
 
     def __call__(self, X: Array) -> Array:
         """Rows by features."""
         U = self.scaler(X)
-        smooth = matern(self.kernel.embed(self._smooth(U)), self.landmarks)[0]
-        covariates = U[:, ~self.is_treatment]
-        return np.hstack([self._free(U), smooth, covariates @ self.components, self.cosines(covariates)])
+        return np.hstack([self._free(U), *self._of_kernel(U), self.cosines(U[:, ~self.is_treatment])])
 
-    def _residuals(self, X: Array, y: Array) -> Array:
+    def _of_kernel(self, U: Array) -> tuple[Array, Array]:
+        """The correlations with the landmarks, in 32 bits since those are thrice as fast, and the linear terms."""
+        embedded = self.kernel.embed(self._smooth(U)).astype("f4")
+        return matern(embedded, self.landmarks.astype("f4"))[0], U[:, ~self.is_treatment] @ self.components
+
+    def _residuals(self, U: Array, y: Array, root: Array) -> Array:
         """From the kernel's own fit."""
-        free, rest = np.split(self(X), [self.n_free], axis=1)
-        rest = _beyond(free, rest)
-        gram = self.root.T @ (rest.T @ rest) @ self.root
+        free, rest = self._free(U), np.hstack(self._of_kernel(U))
+        on_free = np.linalg.pinv(free, rtol=ROUNDING_ERROR) @ rest
+        gram = root.T @ (rest.T @ rest - on_free.T @ (free.T @ free) @ on_free) @ root
         gram.flat[:: len(gram) + 1] += self.kernel.noise + JITTER
-        return y - rest @ (self.root @ np.linalg.solve(gram, y @ rest @ self.root))
+        coefs = root @ np.linalg.solve(gram, y @ rest @ root)
+        return y - rest @ coefs + free @ (on_free @ coefs)
 
     def _free(self, U: Array) -> Array:
         return np.column_stack([np.ones(len(U)), U[:, self.is_treatment]])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rieszlib._types import Array
+from rieszlib.core.losses import BernoulliLoss
 from rieszlib.core.nuisances import Representer
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.core.stages import Treatment
@@ -19,12 +20,14 @@ from rieszlib.estimation.checks.limits import (
     USE_FEATURES,
     subsample,
 )
+from rieszlib.learners.linear.penalised import Effort, RowFit
 
 SAMPLE = 4_000  # rows that the linear checks look at
 MAX_SHARE_OFF_GRID = 0.02  # of the points' weight
 EVIDENT_UNITS = 7  # with overlap, the chance of so many points beyond all of an arm's rows is negligible
 STUCK_SHARE, STUCK_UNITS = 0.1, 20  # a level that so many points have, and so many of the arm's rows should have had
 MIN_ROWS_TO_SEPARATE = 40  # fewer can be set apart by chance
+PLANE_STRENGTH, PLANE_EFFORT = 0.05, Effort(steps=30, tolerance=0.1)  # a ridge so weak only keeps the slopes finite
 ROWS_A_COLUMN, ROWS_A_SQUARE = 10, 20  # for a regression of the dose that does not fit noise
 
 
@@ -117,10 +120,11 @@ def a_plane_separates(X: Array, is_point: Array, trains: Array) -> bool:
     """Whether one that is fitted on half of the rows sets the points apart in the other half."""
     if X.shape[1] < 2 or any(len(np.unique(is_point[half])) < 2 for half in (trains, ~trains)):
         return False
-    from sklearn.linear_model import LogisticRegression  # slow to import
-
-    rule = LogisticRegression(alpha=0.1, solver="newton-cholesky").fit(X[trains], is_point[trains])
-    index = rule.decision_function(X)
+    terms, n = np.column_stack([np.ones(len(X)), X]), trains.sum()
+    penalty = np.r_[0, np.ones(X.shape[1])]
+    logit = RowFit(terms[trains], np.ones(n), 1.0 * is_point[trains], BernoulliLoss(), penalty, sparse=False)
+    logit.solve(PLANE_STRENGTH / n, PLANE_EFFORT)
+    index = terms @ logit.coef
     furthest_row = index[~trains & ~is_point].max()
     return bool(np.mean(index[~trains & is_point] > furthest_row) > SEPARATED)
 

@@ -54,6 +54,9 @@ class ArmTransfers:
 
     def __call__(self, rows: StackedRows) -> Array:
         """What each row receives from each arm."""
+        if self.estimand._reads_only_treatment:
+            levels = pd.DataFrame(map(self.regressors.levels_of, range(self.regressors.n_arms)))
+            return self._sent(levels).T[rows.arm]
         # A unit's rows share its covariates, so each unit is asked once.
         units, position = np.unique(rows.unit, return_inverse=True)
         table = rows.data[self.regressors.columns].iloc[units].reset_index(drop=True)
@@ -80,7 +83,7 @@ class ArmTransfers:
     def _sent(self, table: pd.DataFrame) -> Array:
         """What each unit sends to each arm."""
         filled = self.filler.iloc[np.zeros(len(table), int)].set_axis(table.index)
-        table = pd.concat([table[self.regressors.columns], filled], axis=1)
+        table = pd.concat([table[table.columns.intersection(self.regressors.columns)], filled], axis=1)
         terms = self.estimand.terms(table, np.random.default_rng(0))
         share = np.broadcast_to(terms.share, len(table)).astype(float)
         sent = np.zeros((len(table), self.regressors.n_arms))

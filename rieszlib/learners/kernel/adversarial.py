@@ -58,10 +58,12 @@ class AdversarialRiesz(RieszKernel):
         )
         self.critic_strength = critic_strength
 
-    def _gains(self, spectrum: Array, strengths: Array) -> Array:
+    def _candidates(self, G: Array, M: Array, strengths: Array) -> Array:
         # Along an eigenvector with eigenvalue s, the best critic is (M − sα) / 2(s + λ), which leaves
         # (M − sα)² / 4(s + λ) + μα² to minimise.
         require(self, critic_strength=self.critic_strength is None or self.critic_strength > 0)
         critic = [self.critic_strength] if self.critic_strength else [ratio * strengths for ratio in CRITIC_RATIOS]
-        s = spectrum[:, None]
-        return np.hstack([s / (s**2 + 4 * strengths * (s + penalty)) for penalty in critic])
+        spectrum, vectors = np.linalg.eigh(G)
+        s = np.maximum(spectrum, 0)[:, None]
+        gains = np.hstack([s / (s**2 + 4 * strengths * (s + penalty)) for penalty in critic])
+        return vectors @ (gains * (M @ vectors)[:, None])

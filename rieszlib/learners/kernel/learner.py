@@ -14,7 +14,7 @@ from rieszlib.data.scaling import Scaler, has_many_values
 from rieszlib.estimands import Estimand
 from rieszlib.learners.kernel.basis import KernelFit, Trend
 from rieszlib.learners.kernel.metric import search_metrics
-from rieszlib.learners.kernel.ridge import STRENGTHS, KernelRidge
+from rieszlib.learners.kernel.ridge import STRENGTHS, KernelRidge, ridge_path
 from rieszlib.learners.parts import LossLearner
 from rieszlib.learners.problem import Problem
 from rieszlib.learners.unbounded import KeptInRange, Range
@@ -112,9 +112,9 @@ class RieszKernel(LossLearner):
     def _splits(self, nuisance: Nuisance) -> bool:
         return self.by_arm
 
-    def _gains(self, spectrum: Array, strengths: Array) -> Array:
-        """What multiplies E[m(b)] along each eigenvector b of the Gram matrix, for each candidate fit."""
-        return 1 / (spectrum[:, None] + strengths)
+    def _candidates(self, G: Array, M: Array, strengths: Array) -> Array:
+        """The coefficients of the features b, in a column for each candidate fit. G is E[bb′], and M is E[m(b)]."""
+        return ridge_path(G, M, strengths)
 
     def _solve(self, problem: Problem) -> Model:
         require(self, n_landmarks=1 <= self.n_landmarks <= MAX_LANDMARKS)
@@ -134,7 +134,7 @@ class RieszKernel(LossLearner):
             trend=Trend(U[is_observed], is_curved, wanted=self.trend),
             has_intercept=self.trend,
             strengths=STRENGTHS if self.strength is None else np.array([self.strength]),
-            gains=self._gains,
+            solve=self._candidates,
         )
         fits = ridge.fit(self._metrics(ridge, scaler), self.undersmooth).fits
         if self.strength or problem.has_floor:

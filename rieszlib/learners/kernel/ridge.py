@@ -1,10 +1,11 @@
-"""Kernel ridge for every fold, along a path of strengths that costs one eigendecomposition."""
+"""Kernel ridge for every fold, along a path of strengths that costs one factorisation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgtsv, dormqr, dsytrd
 
 from rieszlib._types import Array
 from rieszlib.learners.kernel.basis import KernelBasis, KernelFit, Trend
@@ -35,7 +36,7 @@ class KernelRidge:
     trend: Trend
     has_intercept: bool
     strengths: Array
-    gains: Callable[[Array, Array], Array]  # of the spectrum and the strengths: one or more paths, side by side
+    solve: Callable[[Array, Array, Array], Array]  # as `ridge_path`; it may give several paths, side by side
 
     def fit(self, metrics: Sequence[Array], undersmooth: bool = False) -> Tried:
         """Each fold's fit under its metric, at the strength with the lowest held-out loss or else the next weaker."""
@@ -96,9 +97,21 @@ class KernelRidge:
             mean = (D * train) @ B / n / mass
             G = G - mass * np.outer(mean, mean)
             M = M - mass * constant * mean
-        spectrum, vectors = np.linalg.eigh(G)
-        gains = self.gains(np.maximum(spectrum, 0), self.strengths)
-        coefs = vectors @ (gains * (M @ vectors)[:, None])
+        coefs = self.solve(G, M, self.strengths)
         intercepts = constant - mean @ coefs
         held_out = B.T.take(problem.test[k], axis=1).T @ coefs + intercepts
         return _Path(basis, coefs, intercepts, problem.judge.held_out_loss(held_out, k))
+
+
+def ridge_path(G: Array, M: Array, strengths: Array) -> Array:
+    """(G + λI)⁻¹M, in a column for each λ. G is made tridiagonal, at a fifth of the cost of its eigenvectors."""
+    if len(G) == 1:
+        return M[:, None] / (G + strengths)
+    reflectors, diagonal, beside, factors, _ = dsytrd(G.T, lower=1)
+
+    def rotated(columns: Array, transposed: str) -> Array:
+        below = dormqr("L", transposed, reflectors[1:, :-1], factors, columns[1:], lwork=columns.size)[0]
+        return np.vstack([columns[:1], below])
+
+    right = rotated(M[:, None], "T")
+    return rotated(np.hstack([dgtsv(beside, diagonal + each, beside, right)[3] for each in strengths]), "N")
