@@ -1,7 +1,6 @@
 """Setting recomputed rows beside the stored ones: many within Monte Carlo error, or a few within rounding."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,8 +14,7 @@ from rieszlib.datasets import DataUnavailable
 
 NOT_COMPARED = {*Key._fields, "failure", "cpu_seconds", "seconds", "megabytes"}
 CELL = ["scenario", "method"]
-CELLS_A_RUN = 4  # at least one a method
-QUICK_SECONDS = 2.0
+SECONDS_A_STUDY = 8.0  # of CPU time, by the stored rows
 TRIES = 3
 TOLERANCE = 0.02  # of a figure's standard deviation over the replicates
 
@@ -49,20 +47,14 @@ def loaded(study: str, values: dict[str, Any]) -> Study:
 
 
 def spot_check(study: Study) -> None:
-    """Recompute a few rows of each method. Raises if they are stale or, failing that, if some data is absent."""
-    stale, absent, checked = [], None, set()
-    for function, keys in study.runs:
-        for cell in _cells(keys, study.used):
-            first = study.used[cell[0]]
-            only_timed = first.keys() <= NOT_COMPARED - {"failure"}
-            if only_timed or (cell[0].method in checked and first["cpu_seconds"] > QUICK_SECONDS):
-                continue
-            checked.add(cell[0].method)
-            try:
-                if not _reproduces(function, cell, study):
-                    stale.append(f"{cell[0].method!r} on {cell[0].scenario!r}")
-            except DataUnavailable as error:
-                absent = error
+    """Recompute a few rows. Raises if they are stale or, failing that, if some data is absent."""
+    stale, absent = [], None
+    for function, cell in _affordable(study):
+        try:
+            if not _reproduces(function, cell, study):
+                stale.append(f"{cell[0].method!r} on {cell[0].scenario!r}")
+        except DataUnavailable as error:
+            absent = error
     if stale:
         raise AssertionError(
             f"The code no longer gives the stored rows of {'; '.join(stale)}. Run: make refresh STUDY={study.name}"
@@ -71,17 +63,23 @@ def spot_check(study: Study) -> None:
         raise absent
 
 
-def _cells(keys: list[Key], rows: dict[Key, Row]) -> Iterator[list[Key]]:
-    """For each method, the keys of a few quick scenarios, or else of its quickest."""
-    by_method: dict[str, dict[str, list[Key]]] = defaultdict(lambda: defaultdict(list))
-    for key in keys:
-        by_method[key.method][key.scenario].append(key)
-    count = max(1, CELLS_A_RUN // len(by_method))
-    for turn, cells in enumerate(by_method.values()):
-        quick = [cell for cell in cells.values() if rows[cell[0]]["cpu_seconds"] <= QUICK_SECONDS]
-        quick = quick or [min(cells.values(), key=lambda cell: rows[cell[0]]["cpu_seconds"])]
-        for index in {(turn + step * len(quick) // count) % len(quick) for step in range(count)}:
-            yield quick[index]
+def _affordable(study: Study) -> Iterator[tuple[Replicate, list[Key]]]:
+    """Each method's quickest scenario, with its keys: the default first, then the quickest, while the time lasts."""
+
+    def seconds(key: Key) -> float:
+        return study.used[key]["cpu_seconds"]
+
+    cells = []
+    for function, keys in study.runs:
+        keys = [key for key in keys if not study.used[key].keys() <= NOT_COMPARED - {"failure"}]  # not only timed
+        for method in dict.fromkeys(key.method for key in keys):
+            quickest = min((key for key in keys if key.method == method and key.replicate == 0), key=seconds)
+            cells.append((function, [key for key in keys if key[:2] == quickest[:2]]))
+    spent = 0.0
+    for function, cell in sorted(cells, key=lambda each: (each[1][0].method != "default", seconds(each[1][0]))):
+        if not spent or spent + seconds(cell[0]) <= SECONDS_A_STUDY:
+            spent += seconds(cell[0])
+            yield function, cell
 
 
 def _reproduces(function: Replicate, cell: list[Key], study: Study) -> bool:

@@ -32,3 +32,9 @@ def standardised(X: Array, drop: bool = True) -> Array:
 def has_many_values(X: Array) -> Array:
     """Which columns take more than two values."""
     return np.any((X.min(0) < X) & (X.max(0) > X), axis=0)
+
+
+def distinct_knots(knots: Array, positions: Array) -> tuple[Array, Array]:
+    """For interpolating from the first to the second: knots that are tied become one, at their mean position."""
+    distinct, tie = np.unique(knots, return_inverse=True)
+    return distinct, np.bincount(tie, positions) / np.bincount(tie)

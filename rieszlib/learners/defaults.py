@@ -12,6 +12,7 @@ for a density ratio, and otherwise the squared loss. Kernels always take the squ
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rieszlib.core.losses import LogisticLoss, Loss
@@ -21,7 +22,9 @@ from rieszlib.core.stages import Stage, Treatment
 from rieszlib.estimands import Estimand
 from rieszlib.learners.base import Learner
 from rieszlib.learners.errors import Unsuitable
+from rieszlib.learners.external.adapter import Adapter
 from rieszlib.learners.external.choosing import learner_for
+from rieszlib.learners.features import View, with_outliers_drawn_in
 from rieszlib.learners.inverse_propensity.inverting import InversePropensity
 from rieszlib.learners.inverse_propensity.transfers import ArmTransfers
 from rieszlib.learners.kernel.learner import RieszKernel
@@ -81,7 +84,8 @@ class RieszStack(Learner):
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment the first two learn the propensity, on its log loss, for `PropensityRiesz` to invert:
     that is steadier than the squared Riesz loss. For a derivative's representer, only smooth
-    learners take part. A member that diverges is left out, with a note. Past 10,000 rows, a kernel is
+    learners take part. A covariate's few values that lie five times as far out as all its others are drawn in, unless
+    a member is a model of your own. A member that diverges is left out, with a note. Past 10,000 rows, a kernel is
     fitted only if a trial on a sample earns it a tenth of the weight. As ``riesz=``, with no settings of
     your own, its weights are then balanced on the whole sample.
 
@@ -132,4 +136,8 @@ class RieszStack(Learner):
         return [Candidate(each, is_large and isinstance(each, RieszKernel)) for each in default_members(nuisance)]
 
     def _train(self, nuisance: Nuisance, folds: Folds) -> Fitted:
-        return fit_stack(self._candidates(nuisance), nuisance, folds, convex=self.loss is not None)
+        candidates = self._candidates(nuisance)
+        has_users_model = any(isinstance(each.learner, Adapter) for each in candidates)
+        view = View(nuisance.stage) if has_users_model else with_outliers_drawn_in(nuisance)
+        fitted = fit_stack(candidates, replace(nuisance, stage=view.stage), folds, convex=self.loss is not None)
+        return view.undone(fitted, nuisance)

@@ -1,4 +1,4 @@
-"""What a learner sees in place of the encoded rows: a user's ``features=``, or a skewed dose on an even scale.
+"""What a learner sees in place of the encoded rows: a user's ``features=``, an even dose, or outliers drawn in.
 
 Each is applied alike to observed rows and evaluation points.
 """
@@ -12,11 +12,12 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from rieszlib._types import Array
-from rieszlib.core.nuisances import Fitted, Model, Nuisance
+from rieszlib.core.nuisances import Fitted, Model, Nuisance, OutcomeRegression
 from rieszlib.core.rows import StackedRows
 from rieszlib.core.stages import Stage
 from rieszlib.data.doses import DoseScale
 from rieszlib.data.encoding import Encoder, check_size
+from rieszlib.data.outliers import Outliers
 from rieszlib.data.table import as_table
 from rieszlib.learners.copying import own_copy
 
@@ -60,6 +61,19 @@ def view_of(stage: Stage, transformer: Any, rescales_dose: bool, seed: int) -> V
     return View(stage)
 
 
+def with_outliers_drawn_in(nuisance: Nuisance) -> View:
+    stage = nuisance.stage
+    if isinstance(nuisance, OutcomeRegression):
+        has_outcome, outcomes = stage.has_outcome, nuisance.known_outcomes
+    else:
+        has_outcome, outcomes = np.zeros(stage.n, bool), np.empty(0)
+    outliers = Outliers.of(stage.rows.observed.X, ~stage.regressors.is_treatment, has_outcome, outcomes)
+    if not outliers.bulks:
+        return View(stage)
+    drawn_in = DrawnIn(outliers)
+    return View(replace(stage, rows=drawn_in(stage.rows)), drawn_in)
+
+
 class Features:
     """The transformer sees Z in the user's own columns. One that rejects its text or gaps sees it encoded."""
 
@@ -100,6 +114,14 @@ class RescaledDose:
         X = rows.X.copy("F")
         X[:, self.column] = self.scale(X[:, self.column])
         return replace(rows, X=X, dose=X[:, self.column])
+
+
+@dataclass(frozen=True)
+class DrawnIn:
+    outliers: Outliers
+
+    def __call__(self, rows: StackedRows) -> StackedRows:
+        return replace(rows, X=self.outliers(rows.X))
 
 
 def _dense(output: Any) -> pd.DataFrame:

@@ -33,17 +33,19 @@ FAULTS = """async () => {
 pytestmark = pytest.mark.skipif(not (HTML / "index.html").exists(), reason="The book is not built. Run: make book")
 
 
-@pytest.mark.parametrize(("width", "mode"), [(360, "light"), (1280, "dark")])
-def test_every_page_opens_cleanly(page, width, mode):
-    page.set_viewport_size({"width": width, "height": 740})
-    page.add_init_script(f"localStorage.setItem('mode', '{mode}')")
+@pytest.mark.parametrize("half", [0, 1])
+def test_every_page_opens_cleanly(page, half):
+    """On a phone, and then on a wide screen in the dark."""
     faults, paths = [], sorted(path for path in HTML.rglob("*.html") if "_static" not in path.parts)
     page.route("http*://**", lambda route: (faults.append(f"{page.url} asks for {route.request.url}"), route.abort()))
     page.on("console", lambda message: message.type == "error" and faults.append(f"{page.url}: {message.text}"))
     page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
-    for path in paths:
+    for path in paths[half::2]:
         page.goto(path.as_uri())
-        faults += [f"{path.relative_to(HTML)}: {fault}" for fault in page.evaluate(FAULTS)]
+        for width, theme in [(360, "light"), (1280, "dark")]:
+            page.set_viewport_size({"width": width, "height": 740})
+            page.evaluate("theme => document.documentElement.dataset.theme = theme", theme)
+            faults += [f"{path.relative_to(HTML)} at {width} pixels: {fault}" for fault in page.evaluate(FAULTS)]
     assert len(paths) > 40
     assert not faults, "\n".join(faults)
 
@@ -67,7 +69,6 @@ def test_a_search_for_a_standard_term_lands_on_the_chapter_that_teaches_it(page)
 
 
 def test_each_chapter_downloads_as_the_teachers_notebook(page):
-    """The tests of the course run those notebooks."""
     for chapter in CHAPTERS:
         page.goto((HTML / "chapters" / f"{chapter.stem}.html").as_uri())
         link = page.locator("a.btn-download-notebook-button").get_attribute("href")

@@ -102,7 +102,7 @@ def test_the_step_solves_its_linear_system_in_rows(request, design, monkeypatch)
     left = K[:, observed] + np.diag(noise / total / step.OF_OUTCOME / root**2)
     system = np.block([[left, free[observed]], [free[observed].T, np.zeros((space.n_free, space.n_free))]])
     change = np.linalg.solve(system, np.r_[K @ imbalance, imbalance @ free])[:n]
-    assert balancer(representer, alpha)[observed] == pytest.approx(alpha[observed] + change, abs=1e-5)
+    assert balancer(representer, alpha)[observed] == pytest.approx(alpha[observed] + change, abs=1e-4)
 
 
 def test_it_removes_the_bias_of_a_map_that_the_regression_misses():

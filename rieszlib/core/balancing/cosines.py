@@ -8,7 +8,7 @@ import numpy as np
 
 from rieszlib._types import Array
 from rieszlib.core.balancing.evidence import signal_variance
-from rieszlib.data.scaling import has_many_values
+from rieszlib.data.scaling import distinct_knots, has_many_values
 
 HALF_WAVES = range(1, 6)  # of the cosines of a column's rank
 LEVELS = np.linspace(0, 1, 41)  # quantiles, between which ranks are interpolated
@@ -51,6 +51,4 @@ class Cosines:
 
 
 def _knots(column: Array) -> tuple[Array, Array]:
-    """Values that are tied share their mean rank."""
-    values, tie = np.unique(np.sort(column)[(LEVELS * (len(column) - 1)).astype(int)], return_inverse=True)
-    return values, np.bincount(tie, LEVELS) / np.bincount(tie)
+    return distinct_knots(np.sort(column)[(LEVELS * (len(column) - 1)).astype(int)], LEVELS)

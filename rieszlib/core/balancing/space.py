@@ -9,7 +9,8 @@ from rieszlib._types import TINY, Array
 from rieszlib.core.balancing.cosines import Cosines
 from rieszlib.core.balancing.evidence import likeliest_variance
 from rieszlib.core.balancing.kernel import JITTER, Kernel, Observations, matern
-from rieszlib.data.scaling import Scaler, has_many_values
+from rieszlib.data.outliers import Outliers
+from rieszlib.data.scaling import Scaler, distinct_knots, has_many_values
 
 FITTING_ROWS = 8_000  # enough to place the kernel's settings
 CANDIDATES, LANDMARKS = 600, 300  # of so many rows, those are taken that the earlier ones span least
@@ -33,7 +34,8 @@ class KernelSpace:
     def __init__(self, X: Array, is_treatment: Array, is_known: Array, outcomes: Array, clusters: Array) -> None:
         rng = np.random.default_rng(0)
         drawn = rng.permutation(len(outcomes))[:FITTING_ROWS]
-        known = X[np.flatnonzero(is_known)[drawn]]
+        self.outliers = Outliers.of(X, ~is_treatment, is_known, outcomes)
+        known = self.outliers(X[np.flatnonzero(is_known)[drawn]])
         self.scaler = Scaler(known)
         self.is_treatment = is_treatment[self.scaler.keep]
         self.n_free = 1 + int(self.is_treatment.sum())
@@ -61,7 +63,7 @@ class KernelSpace:
 
     def __call__(self, X: Array) -> Array:
         """Rows by features."""
-        U = self.scaler(X)
+        U = self.scaler(self.outliers(X))
         return np.hstack([self._free(U), *self._of_kernel(U), self.cosines(U[:, ~self.is_treatment])])
 
     def _of_kernel(self, U: Array) -> tuple[Array, Array]:
@@ -86,7 +88,7 @@ class KernelSpace:
 
     def _landmarks(self, X: Array) -> tuple[Array, Array]:
         """Embedded, with the matrix that turns the correlations with them into orthonormal features."""
-        candidates = self.kernel.embed(self._smooth(self.scaler(X)))
+        candidates = self.kernel.embed(self._smooth(self.scaler(self.outliers(X))))
         tolerance = np.clip(SPANNED * self.kernel.noise / self.kernel.variance, 1e-7, 1e-2)
         correlations = matern(candidates, candidates)[0]
         np.fill_diagonal(correlations, 1 + np.linspace(1e-9, 0, len(X)))  # so that rounding breaks no tie
@@ -106,10 +108,8 @@ class EvenScales:
         self.scores = {}
         for j in np.flatnonzero(is_amount & has_long_tails & ~is_treatment):
             ordered = np.sort(standardised[:, j])
-            knots, tie = np.unique(
-                np.r_[ordered[0], ordered[(KNOTS * len(ordered)).astype(int)], ordered[-1]], False, True
-            )
-            self.scores[j] = knots, np.bincount(tie, np.r_[-3, ndtri(KNOTS), 3]) / np.bincount(tie)
+            knots = np.r_[ordered[0], ordered[(KNOTS * len(ordered)).astype(int)], ordered[-1]]
+            self.scores[j] = distinct_knots(knots, np.r_[-3, ndtri(KNOTS), 3])
 
     def __call__(self, standardised: Array) -> Array:
         even = standardised * self.factors

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from rieszlib._types import Array
-from rieszlib.data.scaling import has_many_values
+from rieszlib.data.scaling import distinct_knots, has_many_values
 
 SHAPE_ROWS = 20_000  # rows from which curves take their knots
 TRIM = 3.5  # standard deviations; beyond them, squares and products stop growing
@@ -43,7 +43,6 @@ class Curves:
 
 def _knots(quantiles: Array, evenness: float) -> tuple[Array, Array]:
     """The distinct ones, and their positions between 0 and 1."""
-    knots, tie = np.unique(quantiles, return_inverse=True)
-    rank = np.bincount(tie, QUANTILES) / np.bincount(tie)
+    knots, rank = distinct_knots(quantiles, QUANTILES)
     value = (knots - knots[0]) / (np.ptp(knots) or 1)
     return knots, (1 - evenness) * rank + evenness * value
