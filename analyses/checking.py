@@ -9,7 +9,7 @@ import pandas as pd
 
 from analyses.computing import Replicate, compute
 from analyses.harness import Study
-from analyses.store import ANALYSES, Key, Row, Store
+from analyses.store import ANALYSES, Key, Store
 from rieszlib.datasets import DataUnavailable
 
 NOT_COMPARED = {*Key._fields, "failure", "cpu_seconds", "seconds", "megabytes"}
