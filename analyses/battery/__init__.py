@@ -10,7 +10,7 @@ from types import ModuleType
 
 from numpy.random import Generator
 
-from analyses.battery import curved, diffuse, held_out, real, varied
+from analyses.battery import applied, curved, diffuse, held_out, real, varied
 from rieszlib.datasets import Design
 
 
@@ -24,6 +24,6 @@ def _designs_in(*modules: ModuleType) -> dict[str, Callable[[Generator], Design]
     }
 
 
-TUNING = _designs_in(curved, diffuse, real, varied)
+TUNING = _designs_in(curved, diffuse, real, varied, applied)
 HELD_OUT = _designs_in(held_out)
 DESIGNS = TUNING | HELD_OUT

@@ -283,68 +283,84 @@ def diet_cohort(rng: Generator, n: int) -> Design:
     )
 
 
-@with_rows(1_600)
-def forest_reserves(rng: Generator, n: int) -> Design:
-    """Satellite plots: what reserves, sited on steep and remote land, do to the percentage of their forest cleared."""
-    towns = np.array([[35, 50], [150, 25], [95, 160]])
-    farmland = {"ferralsol": 0, "acrisol": -0.2, "nitisol": 0.6, "gleysol": -0.5, "leptosol": -0.7, "fluvisol": 0.4}
-    east, north = rng.uniform(0, 240, n), rng.uniform(0, 180, n)
-    to_town = np.hypot(east[:, None] - towns[:, 0], north[:, None] - towns[:, 1]).min(axis=1)
-    upland = np.exp(-(((east - 0.5 * north - 130) / 45) ** 2))
-    slope = np.minimum(rng.gamma(1.6, 2.5 + 8 * upland), 55).round()
-    to_road = rng.gamma(1.3, 1 + to_town / 9)
-    pressure = rng.normal(1 - 0.6 * np.log1p(to_road) - upland / 2, 0.7)
-    lost_before = (rng.random(n) < expit(pressure)) * 100 * rng.beta(1, 14 * np.exp(-pressure / 2))
+@with_rows(1_500)
+def college_tutoring(rng: Generator, n: int) -> Design:
+    """A registrar's file: what tutoring, urged on students who place low in maths, adds to first-year grade points."""
+    demands = {"business": 0, "undeclared": 0.1, "biology": 0.6, "arts": -0.6, "engineering": 1, "nursing": 0.4}
+    school_standing, school_advice = np.random.default_rng(14).normal(size=(2, 40))
+    school, means = category(rng, n, 40).astype(int), rng.normal(size=n)
+    ability = rng.normal(0.3 * school_standing[school] + 0.3 * means, 0.9)
+    diligence = rng.normal(0.3 * ability, 0.95)
+    test = np.where(rng.random(n) < expit(-1.2 - 0.7 * ability), "none", rng.choice(["SAT", "ACT"], n, p=[0.6, 0.4]))
+    score = rng.normal(ability, 0.45)
+    school_grades = rng.normal(3.35 + 0.25 * (ability + diligence) - 0.1 * school_standing[school], 0.2)
+    first_generation = np.where(rng.random(n) < expit(-0.7 - means), "yes", "no")
+    contribution = np.minimum(np.maximum(rng.lognormal(9 + means, 0.6) - 4_000, 0), 99_999).round()
     data = pd.DataFrame(
         {
-            "x_easting": (410_000 + 1_000 * east).round(),
-            "x_northing": (8_620_000 + 1_000 * north).round(),
-            "x_elevation": rng.lognormal(5.3 + 1.8 * upland, 0.3).round(),
-            "x_slope": slope,
-            "x_aspect": np.where(slope < 2, -1, rng.integers(360, size=n)),  # -1 on flat ground
-            "x_rain": 50 * rng.normal(32 + north / 18 + 10 * upland, 2).round(),
-            "x_soil": np.where(
-                (slope > 15) & (rng.random(n) < 0.5), "leptosol", np.array([*farmland])[category(rng, n, 6).codes]
-            ),
-            "x_metres_to_road": 30 * np.round(to_road / 0.03),
-            "x_minutes_to_town": ((1.5 * to_town + 12 * to_road) * rng.lognormal(slope / 80, 0.25)).round(),
-            "x_people_per_km2": rng.poisson(rng.lognormal(0.8 + 1.3 * pressure, 0.8)),
-            "x_tree_cover": np.clip(rng.normal(92 - 9 * pressure, 13), 30, 100).round(),
-            "x_lost_before": np.where(rng.random(n) < 0.08 + 0.25 * upland, np.nan, lost_before.round(1)),  # clouds
+            "x_school": pd.Categorical(school, categories=range(40)),
+            "x_school_grades": np.clip(school_grades, 2, 4).round(2),
+            "x_sat": np.where(test == "SAT", 10 * np.clip(112 + 15 * score, 40, 160).round(), np.nan),
+            "x_act": np.where(test == "ACT", np.clip(23 + 4.5 * score, 1, 36).round(), np.nan),
+            "x_placement": 4 * rng.binomial(25, expit(rng.normal(0.4 + 0.7 * ability, 0.3))),
+            "x_advanced_credits": 3 * rng.poisson(rng.gamma(0.7, np.exp(0.6 * ability + 0.3 * diligence))),
+            "x_major": np.array([*demands])[category(rng, n, 6).codes],
+            "x_family_contribution": np.where(rng.random(n) < expit(1.2 * means - 2), np.nan, contribution),  # no form
+            "x_first_generation": np.where(rng.random(n) < 0.1, "unknown", first_generation),
+            "x_age": 18 + (rng.random(n) < 0.15) * rng.geometric(0.2, n),
+            "x_days_registered_early": np.ceil(rng.gamma(3, 20 * np.exp(0.3 * diligence))) - 10,
+            "x_credits": rng.choice([6, 9, 12, 13, 15, 16, 18], n, p=[0.04, 0.06, 0.3, 0.1, 0.33, 0.12, 0.05]),
+            "x_work_hours": (rng.random(n) < expit(-0.6 * means)) * np.minimum(5 + 5 * rng.poisson(2.5, n), 40),
+            "x_on_campus": rng.binomial(1, expit(0.3 + 0.6 * means)),
+            "x_entry_year": rng.integers(2015, 2023, n),
         }
     )
 
-    def remoteness(d: pd.DataFrame) -> Any:
-        return 0.6 * np.log((d.x_minutes_to_town + 20) / 180) + 0.4 * np.log((d.x_metres_to_road + 500) / 6_000)
+    def at_school(d: pd.DataFrame, values: Any) -> Any:
+        return values[d.x_school.astype(int)]
 
-    def near(d: pd.DataFrame, easting: float, northing: float) -> Any:
-        return np.exp(-((d.x_easting - easting) ** 2 + (d.x_northing - northing) ** 2) / 55_000**2)
+    def readiness(d: pd.DataFrame) -> Any:
+        admission = ((d.x_sat - 1_120) / 150).fillna((d.x_act - 23) / 4.5).fillna(-0.5)
+        return 0.5 * admission + (d.x_placement - 60) / 40
+
+    def demand(d: pd.DataFrame) -> Any:
+        return d.x_major.map(demands).astype(float)
+
+    def has_need_grant(d: pd.DataFrame) -> Any:
+        return d.x_family_contribution < 6_000
 
     def p(d: pd.DataFrame) -> Any:
-        of_land = (
-            0.7 * np.tanh((d.x_slope - 9) / 8)
-            + 0.4 * (d.x_elevation > 800)
-            - 0.5 * d.x_soil.map(farmland).astype(float)
-        )
-        of_use = 0.6 * remoteness(d) - 0.2 * np.log1p(d.x_people_per_km2) + 0.4 * (d.x_tree_cover >= 90)
-        return expit(of_land + of_use + 0.7 * near(d, 600_000, 8_760_000) - 0.7 * near(d, 490_000, 8_660_000) - 0.8)
+        is_referred = d.x_placement < np.where(demand(d) > 0.5, 68, 52)
+        of_advice = 1.0 * is_referred - 0.5 * np.tanh(readiness(d)) - 0.6 * (d.x_school_grades - 3.3)
+        of_outreach = 0.6 * (has_need_grant(d) & (d.x_first_generation == "yes")) + 0.2 * at_school(d, school_advice)
+        of_time = 0.3 * d.x_on_campus - 0.5 * (d.x_work_hours >= 20) + 0.4 * np.tanh(d.x_days_registered_early / 40 - 1)
+        return expit(of_advice + of_outreach + of_time + 0.3 * demand(d) - 0.6 * (d.x_entry_year == 2020) - 1.1)
 
     def g(d: pd.DataFrame) -> Any:
-        sun = 0.2 * (d.x_aspect >= 0) * np.cos(np.radians(d.x_aspect))
-        of_land = (
-            d.x_soil.map(farmland).astype(float)
-            + sun
-            - 0.9 * expit((d.x_slope - 12) / 3)
-            - np.maximum(d.x_rain - 2_000, 0) / 1_200
+        of_school = (
+            0.8 * (d.x_school_grades - 3.3) + 0.2 * (d.x_school_grades == 4) + 0.15 * at_school(d, school_standing)
         )
-        of_use = 0.3 * np.log1p(d.x_lost_before).fillna(0.5) + 0.15 * np.log1p(d.x_people_per_km2)
-        frontier = 0.8 * near(d, 490_000, 8_660_000) - 0.7 * remoteness(d) - 0.008 * (d.x_tree_cover - 90)
-        return 100 * expit(of_land + of_use + frontier - 2.4 - d.a * (0.25 + 0.4 * expit(-2 * remoteness(d))))
+        of_courses = (0.25 + 0.25 * demand(d)) * readiness(d) - 0.4 * demand(d) + 0.08 * np.log1p(d.x_advanced_credits)
+        of_time = (
+            0.25 * np.tanh(d.x_days_registered_early / 40 - 1)
+            - np.maximum(3 * d.x_credits + d.x_work_hours - 55, 0) / 35
+        )
+        of_home = (
+            0.12 * d.x_on_campus
+            + 0.2 * (d.x_age >= 24)
+            - 0.15 * has_need_grant(d)
+            - 0.2 * (d.x_first_generation == "yes")
+        )
+        gain = 0.08 + 0.3 * expit(-2 * readiness(d)) + 0.1 * demand(d)
+        return 4 * expit(
+            0.9 + of_school + of_courses + of_time + of_home + 0.25 * (d.x_entry_year == 2020) + d.a * gain
+        )
 
     def draw(mean: Any) -> Any:
-        share = mean / 100
-        any_cleared = share**0.3
-        extent = share / any_cleared
-        return 100 * (rng.random(n) < any_cleared) * rng.beta(5 * extent, 5 * (1 - extent))
+        """The mean of ten whole grades, or zero for those who stop attending."""
+        share = mean / 4
+        attends = 1 - 0.5 * (1 - share) ** 2
+        level = share / attends
+        return (rng.random(n) < attends) * rng.binomial(40, rng.beta(10 * level, 10 * (1 - level))) / 10
 
-    return two_arms(data, rng, p, g, draw, treated=True)
+    return two_arms(data, rng, p, g, draw)

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 import rieszlib as rl
-from analyses.battery.building import binary_design, category, covariates, index, on_rows_of, table, two_arms, with_rows
+from analyses.battery.building import binary_design, covariates, index, on_rows_of, table
 from rieszlib.datasets import Design
 
 _job_corps = cache(rl.datasets.load_job_corps)
@@ -138,38 +138,3 @@ def trainees(rng: Generator) -> Design:
 
     pool = _job_corps().loc[:, "female":"alcoholmis"]
     return on_rows_of(pool, 1_500, rng, lambda d: expit(h(d) - 0.8), g, draw, treated=True)
-
-
-@with_rows(1_800)
-def care_management(rng: Generator, n: int) -> Design:
-    """Insurance claims: the effect on enrolees of a programme for costly members, on next year's skewed costs."""
-    need = rng.normal(size=n)
-    data = pd.DataFrame({"x_age": rng.integers(19, 65, n), "x_plan": category(rng, n, 4)})
-    for service, use, log_cost in [("clinic", 1.8, 7.0), ("pharmacy", 1.0, 6.4), ("hospital", -2.0, 9.0)]:
-        for year in ("last", "earlier"):
-            is_used = rng.random(n) < expit(use + need)
-            data[f"x_{service}_{year}"] = (is_used * rng.lognormal(log_cost + 0.5 * need, 0.8)).round()
-    data = data.assign(
-        x_conditions=rng.poisson(np.exp(0.45 * need + 0.02 * (data.x_age - 42))),
-        x_emergencies=rng.poisson(np.exp(0.6 * need - 1)),
-        x_female=rng.binomial(1, 0.52, n),
-        x_miles_to_clinic=rng.lognormal(1.8, 0.8, n).round(1),
-    )
-
-    def p(d: pd.DataFrame) -> Any:
-        spent = np.log1p((d.x_clinic_last + d.x_pharmacy_last + d.x_hospital_last) / 1_000)
-        referral = 1.3 * np.tanh(spent - 1.4) + 0.6 * (d.x_conditions >= 2) + 0.4 * (d.x_emergencies > 0)
-        return expit(referral - 0.25 * np.log1p(d.x_miles_to_clinic) + 0.4 * (d.x_plan == 1) - 1)
-
-    def g(d: pd.DataFrame) -> Any:
-        routine = d.x_clinic_last + 1.5 * d.x_pharmacy_last + 0.5 * (d.x_clinic_earlier + d.x_pharmacy_earlier)
-        recurring = 2_200 * (0.3 + (routine + 0.15 * d.x_hospital_last) / 2_000) ** 0.7
-        by_person = 0.12 * np.minimum(d.x_conditions, 5) + 0.008 * (d.x_age - 42) + 0.25 * d.x_female * (d.x_age < 40)
-        saving = 0.06 + 0.1 * (d.x_emergencies > 0)
-        return recurring * np.exp(by_person - 0.15 * (d.x_plan == 2) - saving * d.a)
-
-    def draw(mean: Any) -> Any:
-        any_claim = mean / (mean + 250)
-        return (rng.random(n) < any_claim) * mean / any_claim * rng.lognormal(-(0.7**2) / 2, 0.7, n)
-
-    return two_arms(data, rng, p, g, draw, treated=True)
