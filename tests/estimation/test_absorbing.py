@@ -8,7 +8,8 @@ from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 
 import rieszlib as rl
-from tests.helpers import assert_near, assert_same, estimate
+from analyses.battery.applied import forest_reserves
+from tests.helpers import assert_near, assert_same, estimate, quick
 
 
 def panel(units=80, periods=6, is_dose=False):
@@ -107,3 +108,18 @@ def test_whole_dollars_with_many_zeros_and_a_noisy_tail_are_no_codes(n, share_sp
     data = pd.DataFrame({"spent": spent, "a": rng.binomial(1, expit(np.tanh(spent / 1_000) - 0.5))})
     data["y"] = (300 + spent + 50 * data.a) * rng.gamma(2, 0.5, n)
     assert not any("absorbed" in note for note in estimate(data, covariates=["spent"]).notes)
+
+
+def test_minutes_whose_values_align_with_the_treatment_by_chance_are_no_codes():
+    """Mundlak's test alone rejects on this draw, and absorbing them would move the estimate by five standard errors."""
+    design = forest_reserves(np.random.default_rng(2023760153))
+    assert not any("absorbed" in note for note in quick(design).notes)
+
+
+def test_codes_with_weak_effects_that_confound_are_absorbed():
+    rng = np.random.default_rng(0)
+    area = rng.integers(500, size=1_500)
+    level, x = rng.normal(size=500)[area], rng.normal(size=1_500)
+    data = pd.DataFrame({"area": area, "x": x, "a": rng.binomial(1, expit(1.5 * level))})
+    data["y"] = data.a + x + 0.3 * level + rng.normal(size=1_500)
+    assert any("absorbed" in note for note in estimate(data, covariates=["x", "area"]).notes)

@@ -24,6 +24,7 @@ MIN_CODES = 12  # a learner finds the effects of fewer whole numbers by itself, 
 CURVE_DEGREE = 4  # of the polynomial, in the ranks of a whole number, that an age or a count would follow
 MIN_SHARE_WITHIN = 0.05  # of the treatment's variance, for levels that need not be absorbed
 MIN_SWITCHING_LEVELS = 8  # the chance that so many switch in step with an unrelated covariate is under 1%
+CORROBORATION = 0.05  # the level of a second test, which a whole number's alignment must pass too
 OUTLIERS = 0.005  # of the outcomes at each end, which would pass for their levels' effects
 
 
@@ -41,7 +42,8 @@ def levels_to_absorb(inputs: Inputs, treatments: Sequence[Column], optional: boo
     roughness = None
     if optional and candidates:
         amounts = [name for name in covariates if is_amount(data[name])][:MAX_CHECKED_COLUMNS]
-        roughness = _Roughness(inputs.y, treatment, Encoder(data, amounts).encode(data))
+        n_tried = sum(is_amount(data[name]) for name in candidates)
+        roughness = _Roughness(inputs.y, treatment, Encoder(data, amounts).encode(data), n_tried)
     for name, levels in candidates.items():
         if _share_within(treatment, levels) < MIN_SHARE_WITHIN or _all_set_by_cluster(inputs, treatment, levels):
             continue
@@ -142,7 +144,8 @@ def _refuse_staggered_adoption(name: Column, levels: Array, treatment: Array, ot
 class _Roughness:
     """Tests whether a covariate's levels differ by more than the amounts, and a curve in the covariate, explain."""
 
-    def __init__(self, outcome: Array, treatment: Array, amounts: Array) -> None:
+    def __init__(self, outcome: Array, treatment: Array, amounts: Array, n_whole_numbers: int) -> None:
+        self.n_whole_numbers = n_whole_numbers
         self.seen = ~np.isnan(outcome)
         columns = np.column_stack([outcome, treatment])[self.seen]
         centred = amounts[self.seen] - amounts[self.seen].mean(0)
@@ -159,17 +162,27 @@ class _Roughness:
             curve = np.polynomial.legendre.legvander(position, min(CURVE_DEGREE, (levels.max() + 1) // 3))
         means = group_means(self.treatment, levels)[levels]
         left = _residuals(np.column_stack([self.outcome, means]), np.hstack([curve, self.treatment]))
-        return min(_p_of_agreement(left[:, 0], levels), _p_of_alignment(left[:, 0], left[:, 1:])) < SIGNIFICANCE
+        of_agreement, of_alignment = _p_of_agreement(left[:, :1], levels), _p_of_alignment(left[:, 0], left[:, 1:])
+        if values is None:
+            return min(of_agreement, of_alignment) < SIGNIFICANCE
+        # Most whole numbers are amounts, and one that aligns by chance is just one whose absorbing would move the
+        # estimate far. Levels that truly align also agree, in the outcome and the treatment together.
+        both = np.hstack([left[:, :1], _residuals(self.treatment, curve)])
+        if _p_of_agreement(both, levels) > CORROBORATION:
+            of_alignment = 1.0
+        return min(of_agreement, of_alignment) < SIGNIFICANCE / self.n_whole_numbers
 
 
 def _p_of_agreement(residuals: Array, levels: Array) -> float:
-    """Whether the residuals of a level agree, by their products in pairs. It is referred to a matching chi-square."""
-    sizes = np.bincount(levels)
-    sums, squares, fourths = (np.bincount(levels, residuals**power) for power in (1, 2, 4))
-    variance, dof = 2 * np.sum((squares**2 - fourths) / sizes**2), np.sum(sizes > 1)
-    if not dof or variance <= 0:
+    """Whether a level's residuals agree in some columns, by their products in pairs, against a matching chi-square."""
+    sizes, statistics = np.bincount(levels), []
+    for column in residuals.T:
+        sums, squares, fourths = (np.bincount(levels, column**power) for power in (1, 2, 4))
+        if (variance := 2 * np.sum((squares**2 - fourths) / sizes**2)) > 0:
+            statistics.append(np.sum((sums**2 - squares) / sizes) / np.sqrt(variance))
+    if not (dof := np.sum(sizes > 1) * len(statistics)):
         return 1.0
-    z = np.sum((sums**2 - squares) / sizes) / np.sqrt(variance)
+    z = sum(statistics) / np.sqrt(len(statistics))
     return float(chdtrc(dof, max(dof + z * np.sqrt(2 * dof), 0)))
 
 
