@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from scipy.special import expit
 from scipy.stats import lognorm, norm
 
 import rieszlib as rl
 from rieszlib._types import Array
-
-Generator = np.random.Generator
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rieszlib.datasets import DataUnavailable
 
 NOT_COMPARED = {*Key._fields, "failure", "cpu_seconds", "seconds", "megabytes"}
 CELL = ["scenario", "method"]
-SECONDS_A_STUDY = 8.0  # of CPU time, by the stored rows
+SECONDS_A_STUDY = 5.0  # of CPU time, by the stored rows
 TRIES = 3
 TOLERANCE = 0.02  # of a figure's standard deviation over the replicates
 

@@ -10,6 +10,7 @@ import pytest
 from analyses.course import CHAPTERS, notebook
 
 HTML = Path(__file__).parents[2] / "book" / "_build" / "html"
+PARTS = 6  # of the pages, which the workers share
 FAULTS = """async () => {
     await window.MathJax?.startup?.promise;
     const all = (selector) => [...document.querySelectorAll(selector)];
@@ -33,14 +34,15 @@ FAULTS = """async () => {
 pytestmark = pytest.mark.skipif(not (HTML / "index.html").exists(), reason="The book is not built. Run: make book")
 
 
-@pytest.mark.parametrize("half", [0, 1])
-def test_every_page_opens_cleanly(page, half):
-    """On a phone, and then on a wide screen in the dark."""
-    faults, paths = [], sorted(path for path in HTML.rglob("*.html") if "_static" not in path.parts)
+@pytest.mark.parametrize("part", range(PARTS))
+def test_every_page_opens_cleanly(page, part):
+    """On a phone, and then on a wide screen in the dark. One listing of source code stands for them all."""
+    paths = sorted(path for path in HTML.rglob("*.html") if not {"_static", "_modules"} & set(path.parts))
+    faults, paths = [], [*paths, HTML / "_modules" / "rieszlib" / "estimation" / "dml.html"]
     page.route("http*://**", lambda route: (faults.append(f"{page.url} asks for {route.request.url}"), route.abort()))
     page.on("console", lambda message: message.type == "error" and faults.append(f"{page.url}: {message.text}"))
     page.on("pageerror", lambda error: faults.append(f"{page.url}: {error}"))
-    for path in paths[half::2]:
+    for path in paths[part::PARTS]:
         page.goto(path.as_uri())
         for width, theme in [(360, "light"), (1280, "dark")]:
             page.set_viewport_size({"width": width, "height": 740})

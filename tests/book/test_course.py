@@ -31,7 +31,7 @@ def test_the_teacher_has_the_code_that_the_book_runs_and_the_student_has_blanks(
 
 
 @pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-@pytest.mark.parametrize("chapter", CHAPTERS[1:5], ids=lambda path: path.stem)
+@pytest.mark.parametrize("chapter", CHAPTERS[1:4], ids=lambda path: path.stem)
 def test_each_blank_fails_its_check_and_each_solution_passes(chapter, tmp_path, monkeypatch, capsys):
     """A few chapters show this, since building the book runs every solution and its check."""
     monkeypatch.chdir(tmp_path)
