@@ -7,7 +7,6 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import rieszlib as rl
-from tests.helpers import fit
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, max_examples=8, deadline=None, database=None)
@@ -23,11 +22,6 @@ def close_figures():
 @pytest.fixture(scope="session")
 def binary():
     return rl.datasets.make_binary(500, n_covariates=5)
-
-
-@pytest.fixture(scope="session")
-def default_fit(binary):
-    return fit(binary)
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,10 @@ def test_the_step_solves_its_linear_system_in_rows(request, design, monkeypatch)
     balancer = Balancer(Fitted.of_values(OutcomeRegression.of(stage, ones, data.y.to_numpy()), g), Sampling.of(n))
 
     space, observed = balancer.features.space, stage.rows.is_observed
-    features = balancer.features.at(np.arange(len(g))) @ block_diag(np.eye(space.n_free), space.root)
+    chunks = [*step._chunks(observed), *step._chunks(~observed)]  # a 32-bit product's rounding depends on its shape
+    features = np.vstack([balancer.features.at(index) for index in chunks]) @ block_diag(
+        np.eye(space.n_free), space.root
+    )
     free, rest = np.split(features, [space.n_free], axis=1)
     freedom = 1 + np.abs(alpha[observed]) / np.abs(alpha[observed]).mean()
     root = np.sqrt(freedom / freedom.mean())
@@ -102,7 +105,7 @@ def test_the_step_solves_its_linear_system_in_rows(request, design, monkeypatch)
     left = K[:, observed] + np.diag(noise / total / step.OF_OUTCOME / root**2)
     system = np.block([[left, free[observed]], [free[observed].T, np.zeros((space.n_free, space.n_free))]])
     change = np.linalg.solve(system, np.r_[K @ imbalance, imbalance @ free])[:n]
-    assert balancer(representer, alpha)[observed] == pytest.approx(alpha[observed] + change, abs=1e-4)
+    assert balancer(representer, alpha)[observed] == pytest.approx(alpha[observed] + change, abs=1e-5)
 
 
 def test_it_removes_the_bias_of_a_map_that_the_regression_misses():

@@ -38,6 +38,11 @@ def test_a_giant_stays_where_its_outcome_is_a_giants_too():
     assert drawn_in(sizes, everyone, 3 * AGES)[0] < 140
 
 
+@pytest.fixture(scope="module")
+def default_fit(binary):
+    return fit(binary)
+
+
 @pytest.mark.parametrize("slip", [999, -1e30])
 def test_one_wild_value_hardly_moves_the_default(binary, default_fit, slip):
     data = binary.data.copy()

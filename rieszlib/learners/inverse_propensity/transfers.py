@@ -83,7 +83,7 @@ class ArmTransfers:
     def _sent(self, table: pd.DataFrame) -> Array:
         """What each unit sends to each arm."""
         filled = self.filler.iloc[np.zeros(len(table), int)].set_axis(table.index)
-        table = pd.concat([table[table.columns.intersection(self.regressors.columns)], filled], axis=1)
+        table = pd.concat([table.filter(self.regressors.columns), filled], axis=1)
         terms = self.estimand.terms(table, np.random.default_rng(0))
         share = np.broadcast_to(terms.share, len(table)).astype(float)
         sent = np.zeros((len(table), self.regressors.n_arms))
