@@ -32,15 +32,22 @@ def nearest(values: Array, distinct: Array) -> Array:
     return np.searchsorted((distinct[1:] + distinct[:-1]) / 2, values)
 
 
-def point_mass(doses: Array) -> tuple[float, float] | None:
-    """The commonest value and its share, if it towers over its neighbours and over the heaps that rounding leaves."""
+def point_masses(doses: Array) -> dict[float, float]:
+    """The values that tower over their neighbours and over the heaps that rounding leaves, with their shares.
+
+    There are at most two, as at the ends of a percentage, and the commoner comes first.
+    """
     distinct, counts = np.unique(doses, return_counts=True)
-    top = counts.argmax()
-    if len(distinct) < 3 or counts[top] < max(MIN_ROWS_A_LEVEL, MIN_MASS * len(doses)):
-        return None
-    neighbours = [counts[position] for position in (top - 1, top + 1) if 0 <= position < len(counts)]
-    third = np.sort(counts)[-3]  # since there may be a mass at each end
-    return (distinct[top], counts[top] / len(doses)) if counts[top] > TOWERS * max(*neighbours, third) else None
+    if len(distinct) < 3:
+        return {}
+    *commonest, third = np.argsort(-counts, kind="stable")[:3]
+    masses = {}
+    for top in commonest:
+        neighbours = [counts[position] for position in (top - 1, top + 1) if 0 <= position < len(counts)]
+        is_common = counts[top] >= max(MIN_ROWS_A_LEVEL, MIN_MASS * len(doses))
+        if is_common and counts[top] > TOWERS * max(*neighbours, counts[third]):
+            masses[distinct[top]] = counts[top] / len(doses)
+    return masses
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rieszlib._types import Array, Column
-from rieszlib.data.doses import DoseScale, nearest, on_a_grid, point_mass
+from rieszlib.data.doses import DoseScale, nearest, on_a_grid, point_masses
 from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, numbers, row_values, show
 from rieszlib.estimands.base import Estimand, Point, Terms
 from rieszlib.estimands.doses import NOTED_SHARE_OUTSIDE, doses_in, outside, require_dose, require_number, snap
@@ -90,8 +90,8 @@ class AverageDerivative(Estimand):
 
     def _refuse_point_mass(self, doses: Array) -> None:
         """The outcome may jump there, and no slope can be told from a jump."""
-        if mass := point_mass(doses):
-            value, share = show(mass[0]), mass[1]
+        for mass, share in point_masses(doses).items():
+            value = show(mass)
             raise ValueError(
                 f"{self.treatment!r} is exactly {value} in {share:.0%} of the rows, and there it has no slope. Use "
                 f"AverageDerivative on the other rows, ATE of being at {value} or not, "

@@ -12,6 +12,7 @@ from rieszlib.data.doses import nearest, on_a_grid
 from rieszlib.data.encoding import check_size
 from rieszlib.data.table import complete_column, is_numeric, numbers, per_row
 from rieszlib.estimands.base import Estimand, Point, Terms, describe
+from rieszlib.estimands.landing import require_support_for_masses, spread_masses
 from rieszlib.estimands.levels import treatment_levels
 from rieszlib.settings import whole
 
@@ -89,6 +90,7 @@ class _Shift(Estimand):
                 f"A shift of {self.delta:g} gives doses of {self.treatment!r} that never occur. Use "
                 "AdditiveShift by a whole step between its values, or ATE between two of them."
             )
+        require_support_for_masses([Point(self._averaged_over(doses), {self.treatment: moved})], data)
         return self
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
@@ -96,7 +98,8 @@ class _Shift(Estimand):
         rows = self._averaged_over(doses)
         share = self._share_outside(doses) if rows.any() else 0.0
         notes = _notes_on_range(share, self.treatment, self._remedy)
-        return Terms([Point(1, {self.treatment: self._moved(doses)}), Point(-1, {})], share=rows, notes=notes)
+        moved = spread_masses([Point(1, {self.treatment: self._moved(doses)})], data, rng)
+        return Terms([*moved, Point(-1, {})], share=rows, notes=notes)
 
     @property
     def _contrast(self) -> str:
@@ -108,7 +111,8 @@ class _Shift(Estimand):
 class AdditiveShift(_Shift):
     """The effect of adding ``delta`` to every dose, E[g(A + δ, X) − g(A, X)].
 
-    A unit that would leave ``bounds``, a pair (lower, upper) in which either may be None, keeps its dose.
+    A unit that would leave ``bounds``, a pair (lower, upper) in which either may be None, keeps its dose. Where
+    many units have one value of a continuous dose, such as zero, g at their new dose is its mean over a narrow window.
 
     >>> print(AdditiveShift("dose", 0.5, bounds=(0, 10)))
     AdditiveShift: E[g(dose + 0.5, X) − g(dose, X)], staying within (0, 10)

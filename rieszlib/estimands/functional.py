@@ -1,7 +1,7 @@
 """A user's own estimand, whose evaluation points are found by calling it with stand-ins for g."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from rieszlib._types import Array, Column
 from rieszlib.data.table import MIN_ROWS_A_LEVEL, complete_column, is_discrete, listing, row_values, show, suggest
 from rieszlib.estimands.base import Estimand, Point, Terms
+from rieszlib.estimands.landing import require_support_for_masses, spread_masses
 from rieszlib.estimands.levels import treatment_levels
 
 MAX_CALLS = 200  # of g by m: each adds an evaluation point for every row
@@ -49,9 +50,11 @@ class Functional(Estimand):
                 raise ValueError(f"m sets {name!r} to a missing value.")
             if observed.nunique() <= 2 or not pd.api.types.is_numeric_dtype(observed):
                 treatment_levels(data, name, new.unique())
-            if not is_discrete(observed):
-                for point in points:
-                    _refuse_atoms(name, pd.Series(point.changes.get(name, observed)), observed)
+        require_support_for_masses(points, data)
+        for point in spread_masses(points, data, np.random.default_rng(0)):
+            for name, values in point.changes.items():
+                if not is_discrete(data[name]):
+                    _refuse_atoms(name, pd.Series(values), data[name])
         return self
 
     def _refuse_sample_summaries(self, data: pd.DataFrame, points: Sequence[Point]) -> None:
@@ -71,7 +74,8 @@ class Functional(Estimand):
                 )
 
     def terms(self, data: pd.DataFrame, rng: np.random.Generator) -> Terms:
-        return self._trace(data)
+        terms = self._trace(data)
+        return replace(terms, points=spread_masses(terms.points, data, rng))
 
     def rules(self, data: pd.DataFrame) -> dict[str, Any]:
         return {} if self.given is None else {"given": row_values(self.given, data, "given")}

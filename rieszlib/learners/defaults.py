@@ -24,7 +24,7 @@ from rieszlib.learners.base import Learner
 from rieszlib.learners.errors import Unsuitable
 from rieszlib.learners.external.adapter import Adapter
 from rieszlib.learners.external.choosing import learner_for
-from rieszlib.learners.features import View, with_outliers_drawn_in
+from rieszlib.learners.features import View, tidied
 from rieszlib.learners.inverse_propensity.inverting import InversePropensity
 from rieszlib.learners.inverse_propensity.transfers import ArmTransfers
 from rieszlib.learners.kernel.learner import RieszKernel
@@ -84,10 +84,10 @@ class RieszStack(Learner):
     The default members are `RieszBoost`, a ridge `RieszLinear` and `RieszKernel`. For the representer of
     a discrete treatment the first two learn the propensity, on its log loss, for `PropensityRiesz` to invert:
     that is steadier than the squared Riesz loss. For a derivative's representer, only smooth
-    learners take part. A covariate's few values that lie five times as far out as all its others are drawn in, unless
-    a member is a model of your own. A member that diverges is left out, with a note. Past 10,000 rows, a kernel is
-    fitted only if a trial on a sample earns it a tenth of the weight. As ``riesz=``, with no settings of
-    your own, its weights are then balanced on the whole sample.
+    learners take part. A covariate's few values that lie five times as far out as all its others are drawn in, and
+    a dose's mass at one value gets an indicator, unless a member is a model of your own. A member that
+    diverges is left out, with a note. Past 10,000 rows, a kernel is fitted only if a trial on a sample earns it a tenth
+    of the weight. As ``riesz=``, with no settings of your own, its weights are then balanced on the whole sample.
 
     Parameters
     ----------
@@ -138,6 +138,6 @@ class RieszStack(Learner):
     def _train(self, nuisance: Nuisance, folds: Folds) -> Fitted:
         candidates = self._candidates(nuisance)
         has_users_model = any(isinstance(each.learner, Adapter) for each in candidates)
-        view = View(nuisance.stage) if has_users_model else with_outliers_drawn_in(nuisance)
+        view = View(nuisance.stage) if has_users_model else tidied(nuisance)
         fitted = fit_stack(candidates, replace(nuisance, stage=view.stage), folds, convex=self.loss is not None)
         return view.undone(fitted, nuisance)

@@ -1,4 +1,4 @@
-"""What a learner sees in place of the encoded rows: a user's ``features=``, an even dose, or outliers drawn in.
+"""What a learner sees in place of the encoded rows: a user's ``features=``, an even dose, or tidied columns.
 
 Each is applied alike to observed rows and evaluation points.
 """
@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from rieszlib._types import Array
+from rieszlib.core.masses import Masses
 from rieszlib.core.nuisances import Fitted, Model, Nuisance, OutcomeRegression
 from rieszlib.core.rows import StackedRows
 from rieszlib.core.stages import Stage
@@ -61,17 +62,19 @@ def view_of(stage: Stage, transformer: Any, rescales_dose: bool, seed: int) -> V
     return View(stage)
 
 
-def with_outliers_drawn_in(nuisance: Nuisance) -> View:
+def tidied(nuisance: Nuisance) -> View:
+    """With the covariates' outliers drawn in, and the dose's masses marked."""
     stage = nuisance.stage
     if isinstance(nuisance, OutcomeRegression):
         has_outcome, outcomes = stage.has_outcome, nuisance.known_outcomes
     else:
         has_outcome, outcomes = np.zeros(stage.n, bool), np.empty(0)
     outliers = Outliers.of(stage.rows.observed.X, ~stage.regressors.is_treatment, has_outcome, outcomes)
-    if not outliers.bulks:
+    masses = Masses.of(stage)
+    if not outliers.bulks and not masses.values:
         return View(stage)
-    drawn_in = DrawnIn(outliers)
-    return View(replace(stage, rows=drawn_in(stage.rows)), drawn_in)
+    drawn_in = replace(stage, rows=replace(stage.rows, X=outliers(stage.rows.X)))
+    return View(masses.marked_in(drawn_in), Tidied(outliers, masses))
 
 
 class Features:
@@ -117,11 +120,12 @@ class RescaledDose:
 
 
 @dataclass(frozen=True)
-class DrawnIn:
+class Tidied:
     outliers: Outliers
+    masses: Masses
 
     def __call__(self, rows: StackedRows) -> StackedRows:
-        return replace(rows, X=self.outliers(rows.X))
+        return self.masses(replace(rows, X=self.outliers(rows.X)))
 
 
 def _dense(output: Any) -> pd.DataFrame:

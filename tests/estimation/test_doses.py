@@ -41,6 +41,34 @@ def test_a_mass_at_a_point_has_no_slope(bounds):
         estimate(data, SLOPE)
 
 
+def with_zeros(curve, lowest=0.0):
+    return with_dose(lambda rng, n: (rng.random(n) < 0.6) * (lowest + rng.exponential(size=n)), curve, n=1_200)
+
+
+@pytest.mark.parametrize(
+    "estimand", [rl.AdditiveShift("a", 0.1), rl.Functional(lambda g, d: g(d.assign(a=d.a + 0.1)) - g(d))]
+)
+def test_a_shift_takes_a_mass_across_its_jump(estimand):
+    data = with_zeros(lambda a: 2 * (a > 0) + a)
+    assert_near(estimate(data, estimand), 0.1 + 2 * np.mean(data.a == 0), within=0.14)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_window_on_which_a_mass_lands_leaves_a_line_exact(sign):
+    data = with_zeros(lambda a: a).assign(a=lambda d: sign * d.a)
+    known = rl.Fixed(lambda d: 5.0 * (d.a != 0) + 3 * d.a)
+    result = estimate(
+        data, rl.AdditiveShift("a", sign / 50), regression=known, riesz=rl.RieszLinear(), method="plug-in"
+    )
+    assert result.estimate == pytest.approx(5 * np.mean(data.a == 0) + 3 * sign / 50)
+
+
+@pytest.mark.parametrize("delta", [1, 4])
+def test_a_mass_cannot_land_in_a_gap(delta):
+    with pytest.raises(ValueError, match=f"from a = 0 to {delta}, and too few rows"):
+        estimate(with_zeros(lambda a: a, lowest=5), rl.AdditiveShift("a", delta))
+
+
 def test_the_mean_at_a_well_populated_dose():
     data = with_dose(lambda rng, n: np.maximum(rng.normal(size=n), 0), lambda a: (a > 0) + a)
     assert_near(estimate(data, rl.TSM("a", 0)), 0, within=0.2)

@@ -6,6 +6,7 @@ from rieszlib._types import Array
 from rieszlib.core.absorbing import Absorber
 from rieszlib.core.balancing.space import KernelSpace
 from rieszlib.core.balancing.step import Features, balanced
+from rieszlib.core.masses import Masses
 from rieszlib.core.nuisances import Fitted, Nuisance, OutcomeRegression
 from rieszlib.core.sampling.design import Sampling
 
@@ -20,10 +21,11 @@ class Balancer:
         assert isinstance(regression, OutcomeRegression)
         self.residual = rows.on_observed(stage.residual(regression.outcome, g.held_out))
         regression = Absorber(stage, sampling).without_effects(regression)
-        X, self.outcome = rows.X, rows.on_observed(regression.outcome)
-        is_treatment = stage.regressors.is_treatment
+        self.outcome = rows.on_observed(regression.outcome)
+        marked = Masses.of(stage).marked_in(stage)
+        X, is_treatment = marked.rows.X, marked.regressors.is_treatment
         if stage.dose_scale and not stage.has_arms:
-            X = rows.X.copy("F")
+            X = X.copy("F")
             X[:, is_treatment.argmax()] = stage.dose_scale(rows.X[:, is_treatment.argmax()])
         is_known, clusters = rows.on_observed(stage.has_outcome) > 0, sampling.cluster_labels
         space = KernelSpace(X, is_treatment, is_known, self.outcome[is_known, None], clusters[stage.has_outcome])

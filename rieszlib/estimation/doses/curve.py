@@ -20,7 +20,7 @@ from rieszlib.core.sampling.design import Sampling
 from rieszlib.core.sampling.folds import Folds
 from rieszlib.core.score import Correction
 from rieszlib.core.stages import Stage
-from rieszlib.data.doses import MIN_MASS, DoseScale, point_mass
+from rieszlib.data.doses import MIN_MASS, DoseScale, point_masses
 from rieszlib.data.table import MIN_ROWS_A_LEVEL, with_values
 from rieszlib.estimation.doses.smoothing import DEGREE, LocalFit, Smoother
 from rieszlib.inference.events import Events
@@ -42,7 +42,7 @@ class Doses:
 
     @classmethod
     def of(cls, values: Array, has_outcome: Array) -> Self:
-        mass = found[0] if (found := point_mass(values)) else None
+        mass = next(iter(point_masses(values)), None)
         if values.min() == 0 and np.sum(has_outcome & (values == 0)) >= max(MIN_ROWS_A_LEVEL, MIN_MASS * len(values)):
             mass = 0.0  # no treatment at all, however common the other doses are
         return cls(values, has_outcome, DoseScale.of(values[values != mass]), mass)
