@@ -88,6 +88,12 @@ def test_a_dose_on_a_grid_stays_on_it(estimand, message):
         estimate(data, estimand)
 
 
+def test_a_whole_step_may_land_on_a_value_that_is_absent_beside_a_heap():
+    data = with_dose(lambda rng, n: rng.integers(0, 26, n)).replace({"a": {11: 10}})
+    data = data.assign(y=data.a / 2 + data.x + np.random.default_rng(0).normal(0, 0.5, len(data)))
+    assert_near(estimate(data, rl.AdditiveShift("a", 1, bounds=(0, 25))), np.mean(data.a < 25) / 2, within=0.1)
+
+
 def test_a_grid_has_slopes_and_bounded_shifts():
     data = with_dose(lambda rng, n: 10 * rng.integers(1, 6, n), lambda a: a / 10)
     assert_near(estimate(data, SLOPE), 0.1, within=0.015)

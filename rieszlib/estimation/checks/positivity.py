@@ -57,10 +57,11 @@ def require_doses_that_occur(representer: Representer) -> None:
             continue
         grid, counts = np.unique(doses, return_counts=True)
         old, new = doses[points.unit], points.changes[name].astype(float)
-        # In a thin tail, a dose may be absent by chance.
-        from_many = (counts[nearest(old, grid)] >= MIN_ROWS_A_LEVEL) | (len(grid) <= MAX_DISCRETE_VALUES)
         distance = np.abs(new - grid[nearest(new, grid)])
-        is_off = from_many & (distance > COARSE_GAP / 2 * doses.std())
+        is_off = distance > COARSE_GAP / 2 * doses.std()
+        if len(grid) > MAX_DISCRETE_VALUES:  # a dose may be absent by chance: in a thin tail, or beside a heap
+            is_a_hole = np.isclose(distance, np.median(np.diff(grid))) & (grid[0] < new) & (new < grid[-1])
+            is_off &= (counts[nearest(old, grid)] >= MIN_ROWS_A_LEVEL) & ~is_a_hole
         if (share := size @ is_off / size.sum()) > MAX_SHARE_OFF_GRID:
             example = np.sort(new[is_off])[is_off.sum() // 2]
             where = "off the grid of" if grid[0] < example < grid[-1] else "past the end of"
